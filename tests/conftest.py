@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import dask
+import hypothesis
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real climate files, which is not part of the repository."""
+    folder = Path(os.environ.get("XAIHYDRO_GRID_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real data at {folder}; set XAIHYDRO_GRID_DATA")
+    return folder
+
+
+@pytest.fixture
+def no_compute():
+    """A context in which computing any dask array fails the test."""
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    return lambda: dask.config.set(scheduler=refuse)

@@ -1,0 +1,1 @@
+"""From a cube to smaller cubes: drivers, regions, composites, significance and change."""

@@ -1,0 +1,1 @@
+"""Labels and dask: predictors, alignment, and the one map over cells."""

@@ -1,0 +1,1 @@
+"""Array kernels: numpy and numba, arrays in and arrays out."""

@@ -1,0 +1,101 @@
+"""The shape of a method: a frozen dataclass of options that declares its outputs and fills them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+from ..kernels.jit import Array
+from .cell import Cell, Setup
+
+Result = Mapping[str, Array | float]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One variable of the cube.
+
+    Parameters
+    ----------
+    name, long_name, units : str
+    dims : tuple of str
+        Its dimensions within one cell: ``"time"`` (first, if at all), ``"feature"`` and any of ``axes``.
+    axes : mapping
+        The labels of each dimension that the method brings itself.
+    attrs : mapping
+        More attributes: strings and finite numbers.
+    """
+
+    name: str
+    dims: tuple[str, ...]
+    long_name: str
+    units: str = ""
+    axes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    attrs: Mapping[str, str | float] = field(default_factory=dict)
+
+
+class Method(ABC):
+    """The base of every method. Subclass it as a frozen dataclass whose fields are the options.
+
+    A method with any output that lacks ``"time"`` is a statistic over time, so it is never called on
+    short cells or on those with a constant target.
+    """
+
+    @abstractmethod
+    def outputs(self, setup: Setup) -> Sequence[Output]:
+        """Declare the variables. Options that do not suit ``setup`` are refused here, before any work."""
+
+    @abstractmethod
+    def __call__(self, cell: Cell) -> Result:
+        """Compute each declared variable for one cell. ``"time"`` runs over the rows of ``cell.X``."""
+
+    @property
+    def needs_model(self) -> bool:
+        return True
+
+    @property
+    def needs_target(self) -> bool:
+        return False
+
+    @property
+    def needs_relearned(self) -> bool:
+        """Whether to fill ``Cell.relearned``."""
+        return False
+
+    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
+        """Compute cells that share one model. Override it where they can share work."""
+        return map(self, cells)
+
+    def predictions_per_row(self, setup: Setup) -> float:
+        """The rough cost of one row, in predictions. It only sizes the blocks of work."""
+        return 10
+
+
+def check_count(method: Method, option: str, minimum: int = 1, maximum: int = 10**6) -> None:
+    """Refuse an option that is not a whole number within the limits."""
+    value = getattr(method, option)
+    if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        raise ValueError(
+            f"{type(method).__name__}: {option} must be a whole number "
+            f"from {minimum} to {maximum:,}, not {value!r}."
+        )
+
+
+def check_choice(method: Method, option: str, choices: Collection[Any]) -> None:
+    """Refuse an option that is not one of the choices."""
+    value = getattr(method, option)
+    if value not in list(choices):
+        raise ValueError(
+            f"{type(method).__name__}: {option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
+
+
+def feature_columns(method: Method, names: Sequence[str], setup: Setup) -> list[int]:
+    """The columns of the named features."""
+    if unknown := [name for name in names if name not in setup.features]:
+        raise ValueError(
+            f"{type(method).__name__}: there is no feature {unknown[0]!r}. "
+            f"The features are {', '.join(setup.features)}."
+        )
+    return [setup.features.index(name) for name in names]

@@ -1,0 +1,114 @@
+"""What a method is given: one cell's rows and model, and the facts that all cells share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..models.base import Groups, Predictor, Traits
+from ..models.folds import Fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """The facts of one ``explain`` call that are known before any cell is computed."""
+
+    features: tuple[str, ...]
+    #: The variable that each feature was made from.
+    drivers: tuple[str, ...]
+    feature_units: tuple[str, ...]
+    #: The columns that hold classes rather than amounts.
+    categorical: tuple[int, ...]
+    #: The units of the model's predictions; "1" for a probability, "" if unknown.
+    target_units: str
+    #: None when there is no model.
+    model: Traits | None
+    #: Each time's count of time steps since the first, so that gaps show.
+    steps: Array
+    #: Each time's calendar month, 1 to 12; None when time is a plain number.
+    months: Array | None
+    #: Time steps in a year; None when time is a plain number.
+    steps_per_year: float | None
+    #: Each time's position on the model's training time axis, or -1.
+    training_positions: Array
+
+    @property
+    def n_times(self) -> int:
+        return len(self.steps)
+
+    @property
+    def each_feature(self) -> Groups:
+        """Every feature as a group of its own."""
+        return [[column] for column in range(len(self.features))]
+
+
+@dataclass(eq=False)
+class Cell:
+    """One cell, as one method sees it. Its arrays are shared, so leave them unchanged."""
+
+    setup: Setup
+    #: The rows to explain, as (row, feature), in time order.
+    X: Array
+    #: Their target, without gaps for methods that need one. For a classifier, 1 in the class and else 0.
+    y: Array | None
+    #: Their positions on the time axis.
+    times: Array
+    #: All the cell's usable rows, whatever ``where`` chose, and their positions on the time axis.
+    record: Array
+    record_times: Array
+    fitted: Fitted | None
+    #: The seed, the method and the cell's labels.
+    key: tuple[int, ...]
+    #: The background rows, where they come from outside the cell's record, and whether all cells share them.
+    reference: Array | None = None
+    reference_is_shared: bool = False
+    #: For methods that ask: the model refitted with each feature in turn shuffled.
+    relearned: Sequence[Fitted] = ()
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """A random stream of this cell and method alone."""
+        return np.random.default_rng(self.key)
+
+    def each_model(self, compute: Callable[[Predictor, Array], Array], fitted: Fitted | None = None) -> Array:
+        """Call ``compute(model, index)`` for the rows ``X[index]`` that each model answers for.
+
+        The results, whose first axis runs over those rows, are joined in row order.
+        """
+        parts = self.models(fitted)
+        if len(parts) == 1:
+            return compute(*parts[0])
+        joined = np.concatenate([compute(model, index) for model, index in parts])
+        result = np.empty_like(joined)
+        result[np.concatenate([index for _, index in parts])] = joined
+        return result
+
+    def models(self, fitted: Fitted | None = None) -> list[tuple[Predictor, Array]]:
+        """Each model, with the positions in ``X`` of the rows that it answers for."""
+        fitted = fitted or self.fitted
+        if fitted is None:
+            raise ValueError("This method used the model, but declared needs_model = False.")
+        return fitted.split(self.setup.training_positions[self.times])
+
+    def predict(self, rows: Array, fitted: Fitted | None = None) -> Array:
+        """Predict a changed copy of ``X``, row for row."""
+        return self.each_model(lambda model, index: model.predict(rows[index]), fitted)
+
+    @cached_property
+    def prediction(self) -> Array:
+        return self.predict(self.X)
+
+    def predict_replaced(self, pool: Array, donors: Array, groups: Groups) -> Array:
+        """``Predictor.predict_replaced`` for all rows of ``X``."""
+        return self.each_model(
+            lambda model, index: model.predict_replaced(self.X[index], pool, donors[index], groups)
+        )
+
+    @property
+    def target(self) -> Array:
+        """``y``, for methods that need it."""
+        if self.y is None:
+            raise ValueError("This method used the target, but did not declare needs_target = True.")
+        return self.y

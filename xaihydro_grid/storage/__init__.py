@@ -1,0 +1,1 @@
+"""Files: cubes, saved models and the data catalog."""
