@@ -1,5 +1,8 @@
 from . import datasets as datasets
 from . import plot as plot
+from .analysis.drivers import by_driver as by_driver
+from .analysis.drivers import dominant_driver as dominant_driver
+from .analysis.drivers import driver_share as driver_share
 from .grid.explain import explain as explain
 from .grid.fit import fit as fit
 from .grid.model import Model as Model
