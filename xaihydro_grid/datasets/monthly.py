@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.signal import lfilter
 
 from ..kernels.jit import Array
 from . import climate
@@ -38,10 +37,13 @@ def _simulate(lat: Array, lon: Array, time: pd.DatetimeIndex, seed: int) -> dict
     precipitation = 50 * np.exp(climate.wetness(lat, lon, year) + 0.45 * weather("storms", 0.2))
     temperature = climate.normal_temperature(lat, lon, year) + 1.3 * weather("warmth", 0.4)
     recharge = precipitation * climate.ramp((20 - temperature) / 20) * np.exp(0.3 * weather("recharge", 0.5))
-    soil = lfilter([0, 0.4], [1, -0.85], recharge)  # at the start of the month
+    soil = np.zeros_like(recharge)  # at the start of the month
+    for month in range(1, year.size):
+        soil[:, month] = 0.85 * soil[:, month - 1] + 0.4 * recharge[:, month - 1]
 
     rain, heat, store = map(_anomalies, (precipitation, temperature, soil))
-    parts = np.stack([lfilter(np.ones(3), 1, rain), -heat, store])[..., _SPIN_UP:]
+    season_rain = rain + np.roll(rain, 1, axis=1) + np.roll(rain, 2, axis=1)  # wraps only into the spin-up
+    parts = np.stack([season_rain, -heat, store])[..., _SPIN_UP:]
     belt = np.abs(lat) + 4 * np.sin(np.radians(8 * lon))
     dry, cold = climate.ramp((42 - belt) / 4), climate.ramp((belt - 58) / 4)
     weights = 0.2 + 0.55 * np.stack([1 - dry - cold, cold, dry])
