@@ -19,5 +19,7 @@ from .methods.permutation import PermutationImportance as PermutationImportance
 from .methods.residuals import Residuals as Residuals
 from .methods.shap import SHAP as SHAP
 from .methods.shap import SHAPInteractions as SHAPInteractions
+from .storage.cube import open_cube as open_cube
+from .storage.cube import save as save
 
 __version__: str
