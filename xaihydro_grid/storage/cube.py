@@ -1,0 +1,136 @@
+"""Save cubes as NetCDF or Zarr, and open them again."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import xarray as xr
+from dask.base import tokenize
+
+from ..grid.status import require_explained
+from .blocks import streamed
+from .layout import decode
+from .staging import Run, claim
+from .target import Kind, PathLike, check_writable, local_path, read_header, write
+from .zarr_store import CheckedStore, staged_array
+
+_NETCDF_SUFFIXES = (".nc", ".nc4")
+
+
+def save(
+    cube: xr.Dataset | xr.DataArray,
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = False,
+) -> None:
+    """Compute a cube in one pass and write it, on dask's threads or on the active client.
+
+    Blocks collect in ``<path>.partial``, and nothing appears at ``path`` until the cube is whole.
+
+    Parameters
+    ----------
+    cube : Dataset or named DataArray
+        A result of `explain`, or anything derived from one.
+    path : str or path
+        Ends in ``.zarr`` or ``.nc``. All the workers must see its folder, which is made if need be.
+    overwrite : bool
+        Replace an earlier cube, once the new one is whole. Nothing but a cube is ever replaced.
+    resume : bool
+        Keep the blocks of an interrupted run with the same data, model, options and seed.
+        A finished run is left as it is, and one that was never begun is begun.
+    progress : bool
+        Show a progress bar on standard error.
+
+    Raises
+    ------
+    FileExistsError
+        If the path is taken, or another run is writing to it.
+    ValueError
+        If the run to resume was a different one, or no cell could be explained.
+    """
+    target = _cube_path(path)
+    if isinstance(cube, xr.DataArray):
+        if cube.name is None or cube.name in cube.coords:
+            raise ValueError('This DataArray needs a name of its own to be saved. Use .rename("a_name").')
+        cube = cube.to_dataset()
+    if not isinstance(cube, xr.Dataset):
+        raise TypeError(
+            f"save takes a Dataset or DataArray, not {type(cube).__name__}; for models use save_model."
+        )
+    status = cube.data_vars.get("status")
+
+    def verify(run: Run) -> None:
+        if status is not None and status.chunks and "explained" in status.attrs.get("flag_meanings", ""):
+            try:
+                require_explained(status.copy(data=staged_array(run, "status")[...]))
+            except ValueError:
+                run.discard()  # resuming could only fail again
+                raise
+
+    netcdf = Path(path).suffix.lower() in _NETCDF_SUFFIXES
+    write(
+        cube,
+        target,
+        "cube",
+        netcdf=netcdf,
+        overwrite=overwrite,
+        resume=resume,
+        progress=progress,
+        verify=verify,
+    )
+
+
+def open_cube(path: PathLike) -> xr.Dataset:
+    """Open a finished cube lazily, with the dimension order, labels and calendar that it was saved with.
+
+    Parameters
+    ----------
+    path : str or path
+        A NetCDF file or Zarr store written by `save`.
+
+    Returns
+    -------
+    Dataset
+        Backed by dask, in the blocks in which it was written.
+    """
+    return open_result(local_path(path), "cube")
+
+
+def open_result(path: Path, kind: Kind) -> xr.Dataset:
+    layout, _ = read_header(path, kind)
+    stored = xr.open_dataset(
+        CheckedStore(path) if path.is_dir() else path,  # type: ignore[arg-type]
+        engine="zarr" if path.is_dir() else "netcdf4",
+        decode_times=False,
+        decode_timedelta=False,
+        cache=False,
+    )
+    sizes, token = layout["identity"]["chunks"], tokenize(str(path), path.stat().st_mtime_ns, layout)
+    lazy = {
+        name: variable.chunk({dim: sizes.get(dim, -1) for dim in variable.dims}, name=f"{name}-{token}")
+        for name, variable in streamed(stored).items()
+    }
+    for name in stored.variables.keys() - lazy.keys():
+        stored.variables[name].load()
+    result = decode(stored.assign(lazy), layout)
+    result.set_close(stored.close)
+    return result
+
+
+def check_target(path: PathLike, *, overwrite: bool = False, resume: bool = False) -> None:
+    """Raise at once whatever `save` would raise about the path itself."""
+    target = _cube_path(path)
+    new_folders = [folder for folder in target.parents if not folder.exists()]
+    with claim(target):
+        check_writable(target, "cube", overwrite=overwrite, resume=resume)
+    for folder in new_folders:
+        with suppress(OSError):  # someone else has begun to use it
+            folder.rmdir()
+
+
+def _cube_path(path: PathLike) -> Path:
+    target = local_path(path)
+    if Path(path).suffix.lower() not in (".zarr", *_NETCDF_SUFFIXES):
+        raise ValueError(f"Cannot tell the format of {path} from its name. End it in .zarr or .nc.")
+    return target

@@ -1,0 +1,98 @@
+"""What a result was made from: enough to tell whether two runs would write the same thing."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import xarray as xr
+
+from .blocks import streamed
+
+Identity = dict[str, Any]
+
+
+def input_paths(data: xr.Dataset) -> set[Path]:
+    """The files and Zarr stores from which lazy variables will be read."""
+    finder = _PathFinder()
+    for name, layer in getattr(data.__dask_graph__(), "layers", {}).items():
+        if name.startswith("original-"):  # dask's key for the object that an array is sliced from
+            finder.dump(dict(layer))
+    return {
+        Path(path).resolve()
+        for path in finder.found
+        if os.path.isfile(path) or any(os.path.exists(f"{path}/{name}") for name in _ZARR_METADATA)  # noqa: PTH110, PTH113
+    }
+
+
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+
+
+class _PathFinder(cloudpickle.Pickler):
+    """Whatever reads a file must carry its path to the workers, so pickling meets every path."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.found: set[str] = set()
+
+    def persistent_id(self, part: Any) -> int | None:
+        if isinstance(part, Path) or (isinstance(part, str) and os.sep in part):
+            self.found.add(str(part))
+        return 0 if isinstance(part, Path | np.ndarray) else None
+
+
+def identify(data: xr.Dataset, inputs: set[Path]) -> Identity:
+    """Digests of the chunks and the data. The options are in the provenance."""
+    variables = streamed(data)
+    labels = {str(name): v.values.tolist() for name, v in data.variables.items() if name not in variables}
+    # Dask's names miss a Zarr input that was changed in place.
+    files = [(file, stat.st_size, stat.st_mtime_ns) for file in _files(inputs) for stat in [file.stat()]]
+    return {
+        "variables": sorted(variables),
+        "chunks": {dim: sizes[0] for v in variables.values() for dim, sizes in v.chunksizes.items()},
+        "data": _digest([{name: variable.data.name for name, variable in variables.items()}, labels, files]),
+    }
+
+
+def require_same(target: Path, saved: Identity, wanted: Identity) -> None:
+    """Refuse to mix two runs, naming the first things in which they differ."""
+    # Every option changes the digest of the data too, so that is only blamed when nothing else differs.
+    for part in ("provenance", "variables", "chunks", "data"):
+        found = list(_differences(part, saved[part], wanted[part]))
+        if found:
+            what = "the data differ" if part == "data" else "; ".join(found[:3])
+            raise ValueError(
+                f"Cannot resume {target}: {what}. Run it as it was begun, or start afresh with overwrite "
+                "in place of resume."
+            )
+
+
+def _differences(name: str, saved: Any, wanted: Any) -> Iterator[str]:
+    if isinstance(saved, dict) and isinstance(wanted, dict):
+        for key in saved | wanted:
+            label = key if name == "provenance" else f"{name}.{key}"
+            yield from _differences(label, saved.get(key), wanted.get(key))
+    elif name == "methods" and len(saved or ()) == len(wanted or ()) > 0:
+        for old, new in zip(saved, wanted, strict=True):
+            same_method = old["name"] == new["name"]
+            yield from _differences(f"methods.{old['name']}" if same_method else "method", old, new)
+    elif json.dumps(saved) != json.dumps(wanted):  # as text, so that NaN equals itself
+        yield f"{name} was {_short(saved)} and is now {_short(wanted)}"
+
+
+def _short(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _files(inputs: set[Path]) -> list[Path]:
+    return sorted(file for path in inputs for file in [path, *path.rglob("*")] if file.is_file())
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -1,0 +1,191 @@
+"""Turn a Dataset into one that NetCDF and Zarr both hold faithfully, and back again."""
+
+import json
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..grid.axes import holds_dates
+from ..grid.provenance import FORMAT_VERSION
+
+#: The global attribute that records, as JSON, what the file's own metadata cannot say.
+LAYOUT = "xaihydro_grid_layout"
+FORMAT = "xaihydro_grid_format"
+
+Layout = dict[str, Any]
+
+#: These describe the values of some input. On a result they make readers mask good numbers.
+_STALE = {"valid_range", "valid_min", "valid_max", "actual_range", LAYOUT}
+#: Readers would act on these, and so change values that are stored as they are.
+_ACTIVE = {"scale_factor", "add_offset", "missing_value", "coordinates", "dtype"}
+
+
+def is_streamed(array: xr.DataArray | xr.Variable) -> bool:
+    """Whether a data variable is written block by block. The others are labels, written at the start."""
+    return array.dtype.kind in "biuf" and array.size > 0
+
+
+def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
+    """Fresh variables with safe names and attributes, and the record that undoes the changes."""
+    stacked = {dim: list(index.names) for dim, index in data.indexes.items() if index.nlevels > 1}
+    stacked = {dim: levels for dim, levels in stacked.items() if dim in data.dims}
+    data = data.reset_index(list(stacked))
+    lazy_labels = {
+        name: variable
+        for name, variable in data.variables.items()
+        if variable.chunks is not None and (name in data.coords or not is_streamed(variable))
+    }
+    (loaded,) = dask.compute(lazy_labels)
+
+    names = _safe_names([*data.variables, *data.dims])
+    variables, records = {}, {}
+    for name, variable in {**data.variables, **loaded}.items():
+        variables[names[name]], records[names[name]] = _encode_variable(name, variable, names)
+    attrs, withheld = _split_attributes(data.attrs)
+    coords = {names[name]: variables.pop(names[name]) for name in data.coords}
+    layout = {
+        "variables": records,
+        "names": {safe: name for name, safe in names.items() if safe != name},
+        "attrs": withheld,
+        "stacked": stacked,
+        "format_added": FORMAT not in attrs,
+    }
+    return xr.Dataset(variables, coords, attrs | {FORMAT: FORMAT_VERSION}), layout
+
+
+def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:
+    """Undo `encode` on a file opened without decoding its times."""
+    records = {name: record for name, record in layout["variables"].items() if name in stored.variables}
+    clocks = {name: _clock(record["dtype"]) for name, record in records.items()}
+    data = xr.decode_cf(
+        stored,
+        mask_and_scale=False,
+        decode_times={name: clocks.get(name, False) for name in stored.variables},
+        decode_timedelta=xr.coders.CFTimedeltaCoder(decode_via_units=False),
+    )
+    restored = {name: _decode_variable(data.variables[name], record) for name, record in records.items()}
+    variables = {**restored, **{name: v for name, v in data.variables.items() if name not in restored}}
+    coords = {name: variables.pop(name) for name in list(variables) if name in data.coords}
+    hidden = {LAYOUT, FORMAT} if layout["format_added"] else {LAYOUT}
+    attrs = {key: value for key, value in data.attrs.items() if key not in hidden} | layout["attrs"]
+    result = xr.Dataset(variables, coords, attrs).drop_encoding().rename(layout["names"])
+    return result.set_index(layout["stacked"])
+
+
+def _safe_names(names: list[Hashable]) -> dict[Hashable, str]:
+    """NetCDF refuses a name such as ``P/PET``, and Zarr silently loses it."""
+    safe: dict[Hashable, str] = {}
+    for name in dict.fromkeys(names):
+        if not isinstance(name, str):
+            raise TypeError(f"The name {name!r} cannot be saved because it is not text. Rename it.")
+        candidate = "".join(letter if letter.isalnum() else "_" for letter in name)[:100] or "_"
+        # Each Zarr variable is a folder, and some disks ignore letter case.
+        while candidate.lower() in map(str.lower, safe.values()) or (
+            candidate != name and candidate in names
+        ):
+            candidate += "_"
+        safe[name] = candidate
+    return safe
+
+
+def _encode_variable(
+    name: Hashable, variable: xr.Variable, names: Mapping[Hashable, str]
+) -> tuple[xr.Variable, dict[str, Any]]:
+    dims = [names[dim] for dim in variable.dims]
+    attrs, withheld = _split_attributes(variable.attrs)
+    record: dict[str, Any] = {"dims": dims, "dtype": str(variable.dtype), "attrs": withheld}
+    values, encoding = variable.data, {}
+    if holds_dates(xr.DataArray(variable)):
+        record["dtype"] = "cftime" if variable.dtype == object else record["dtype"]
+        encoding = {"dtype": "float64"}  # CDO and the CF conventions have no 64-bit integers
+        reserved = ["units", "calendar"]
+    elif variable.dtype.kind in "biuf":
+        values = values.astype("float32") if variable.dtype == "float16" else values
+        # Dates that were left as numbers would stop plain xarray from opening the file.
+        reserved = ["units"] if " since " in str(attrs.get("units")) else []
+    elif variable.dtype.kind == "m":
+        reserved = ["units"]
+    else:
+        values, record["blank_is_missing"] = _as_text(name, variable)
+        record["dtype"] = record["dtype"] if variable.dtype.kind == "U" else "object"
+        reserved = []
+    reserved += [key for key in ("bounds", "grid_mapping") if str(attrs.get(key)) not in names]
+    withheld.update({key: attrs.pop(key) for key in reserved if key in attrs})
+    return xr.Variable(dims, values, attrs, encoding), record
+
+
+def _as_text(name: Hashable, variable: xr.Variable) -> tuple[np.ndarray, bool]:
+    values = np.array(variable.values, dtype=object)
+    missing = pd.isna(values)
+    values[missing] = ""
+    for value in values.flat:
+        if not isinstance(value, str):
+            raise TypeError(
+                f"{name!r} holds {type(value).__name__} values, which cannot be saved. "
+                "Convert them to numbers, dates or text."
+            )
+    return values, bool(np.any(missing))
+
+
+def _decode_variable(variable: xr.Variable, record: dict[str, Any]) -> xr.Variable:
+    variable = variable.to_base_variable().transpose(*record["dims"], ..., missing_dims="ignore")
+    if "blank_is_missing" in record:
+        text = variable.values.astype(record["dtype"])
+        if record["blank_is_missing"]:
+            text[text == ""] = np.nan
+        variable = variable.copy(data=text)
+    elif record["dtype"] == "float16":
+        variable = variable.astype("float16")
+    attrs = {
+        key: np.array(value, variable.dtype if key == "flag_values" else None)
+        if isinstance(value, list)
+        else value
+        for key, value in variable.attrs.items()
+    }
+    variable.attrs = attrs | record["attrs"]
+    return variable
+
+
+def _clock(dtype: str) -> xr.coders.CFDatetimeCoder | bool:
+    """The decoder that gives back the kind of dates that were saved."""
+    if dtype == "cftime":
+        return xr.coders.CFDatetimeCoder(use_cftime=True)
+    if dtype.startswith("datetime64"):
+        unit: Any = np.datetime_data(dtype)[0]
+        return xr.coders.CFDatetimeCoder(use_cftime=False, time_unit=unit)
+    return False
+
+
+def _split_attributes(attrs: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Attributes that both formats keep as they are, and those that go into the layout instead."""
+    plain, withheld = {}, {}
+    for key, value in attrs.items():
+        if key in _STALE:
+            continue
+        name = str(key)
+        if name.isidentifier() and not name.startswith("_") and name not in _ACTIVE and _is_plain(value):
+            plain[name] = value
+        else:
+            withheld[name] = json.loads(json.dumps(value, default=_as_json))
+    return plain, withheld
+
+
+def _is_plain(value: Any) -> bool:
+    """Text, a finite number, or a vector of several finite numbers."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return len(np.atleast_1d(np.array(value, dtype=object))) > 1 and all(map(_is_number, value))
+    return isinstance(value, str) or _is_number(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating) and (
+        not isinstance(value, bool) and bool(abs(value) < 2**63)
+    )
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

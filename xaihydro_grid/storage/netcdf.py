@@ -1,0 +1,89 @@
+"""NetCDF: one writer copies the finished Zarr store, a block at a time, in the order that CDO reads."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import closing, contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import NetCDF4DataStore
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+
+from ..grid.axes import is_time, position_role
+from .blocks import placeholders, regions, streamed
+from .staging import Run
+from .zarr_store import staged_array
+
+#: CDO reads one map at a time, so chunks span only as many time steps as it takes to hold this many values.
+_CHUNK_VALUES = 2**14
+
+
+def check_netcdf(data: xr.Dataset, run: Run) -> None:
+    """Fail on what NetCDF cannot hold before the work is done, not after."""
+    with _create(data, run):
+        pass
+    run.product.unlink()
+
+
+def finish_netcdf(data: xr.Dataset, run: Run) -> None:
+    with _create(data, run) as file:
+        for name, variable in streamed(data).items():
+            source, destination = staged_array(run, name), file.ds[name]
+            order = variable.get_axis_num(destination.dimensions)
+            with file.lock:
+                destination.set_auto_maskandscale(False)
+                destination.set_var_chunk_cache(size=2**20)  # only whole chunks are written
+            for region in regions(variable):
+                block = np.asarray(source[region])
+                if block.dtype.kind != "f" or not np.isnan(block).all():  # ocean takes no room
+                    with file.lock:
+                        destination[tuple(region[axis] for axis in order)] = block.transpose(order)
+
+
+@contextmanager
+def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
+    """A file with all labels and metadata written, and the streamed variables still empty."""
+    cells = _cell_dims(data)
+    times = [dim for dim in data.dims if dim not in cells and is_time(data[dim])]
+    encoding: dict[Hashable, dict[str, Any]] = {name: dict(v.encoding) for name, v in data.variables.items()}
+    skeleton = placeholders(data)
+    for name, variable in streamed(data).items():
+        dims = sorted(variable.dims, key=lambda dim: (dim not in times, dim in cells))
+        skeleton[name] = skeleton.variables[name].transpose(*dims)
+        if dims:
+            encoding[name]["chunksizes"] = _chunk_sizes(variable, dims, cells)
+    for key, variable in skeleton.variables.items():
+        if variable.dtype == object and "dtype" not in variable.encoding:
+            encoding[key]["dtype"] = "S1"  # CDO cannot open a file that has NetCDF-4 strings
+        elif key in data.coords:
+            encoding[key]["_FillValue"] = None
+    try:
+        run.product.unlink(missing_ok=True)
+        with closing(NetCDF4DataStore.open(str(run.product), mode="w", lock=NETCDF4_PYTHON_LOCK)) as file:
+            skeleton.dump_to_store(file, encoding=encoding)
+            yield file
+    except RuntimeError as error:  # all that the library says of a full disk is "HDF error"
+        run.product.unlink(missing_ok=True)
+        raise OSError(
+            f"Could not write NetCDF in {run.folder.parent} ({error}). Is the disk full?"
+        ) from error
+
+
+def _cell_dims(data: xr.Dataset) -> set[Hashable]:
+    if "status" in data:
+        return set(data["status"].dims)
+    horizontal = [
+        coordinate
+        for coordinate in data.coords.values()
+        if position_role(coordinate) or coordinate.attrs.get("axis") in ("X", "Y")
+    ]
+    return {dim for coordinate in horizontal for dim in coordinate.dims}
+
+
+def _chunk_sizes(variable: xr.Variable, dims: list[Hashable], cells: set[Hashable]) -> tuple[int, ...]:
+    block = dict(zip(variable.dims, variable.data.chunksize, strict=True))
+    sizes = {dim: block[dim] for dim in dims if dim in cells}
+    for dim in dims:
+        sizes.setdefault(dim, min(block[dim], max(1, _CHUNK_VALUES // prod(sizes.values()))))
+    return tuple(sizes[dim] for dim in dims)

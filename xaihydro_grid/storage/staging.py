@@ -1,0 +1,118 @@
+"""The folder beside a target in which its next version is built, under a lock, until it is whole."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import locket
+
+_RUN = "xaihydro-run-"
+_LOCK = "xaihydro.lock"
+
+
+def staging_folder(target: Path) -> Path:
+    return target.with_name(f"{target.name}.partial")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt to write a target, which any number of processes may continue in turn.
+
+    Each has a folder of its own, so that tasks which outlive their client cannot write into a later run.
+    """
+
+    folder: Path
+
+    @classmethod
+    def new(cls, target: Path) -> Self:
+        run = cls(staging_folder(target) / f"{_RUN}{uuid.uuid4().hex[:12]}")
+        run.receipts.mkdir(parents=True)
+        return run
+
+    @property
+    def store(self) -> Path:
+        return self.folder / "store"
+
+    @property
+    def receipts(self) -> Path:
+        return self.folder / "done"
+
+    @property
+    def product(self) -> Path:
+        """Where the whole result waits to be published."""
+        return self.folder / "product"
+
+    @property
+    def replaced(self) -> Path:
+        return self.folder / "replaced"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return json.loads((self.folder / "manifest.json").read_text())
+
+    def done(self) -> set[str]:
+        return {receipt.name for receipt in self.receipts.iterdir()}
+
+    def begin(self, manifest: dict[str, Any]) -> None:
+        """Make the run one that can be resumed."""
+        draft = self.folder / "manifest.draft"
+        draft.write_text(json.dumps(manifest))
+        draft.replace(self.folder / "manifest.json")
+
+    def is_unfinished(self) -> bool:
+        """Begun, and not yet published."""
+        return (self.folder / "manifest.json").exists() and (self.store.exists() or self.product.exists())
+
+    def publish(self, target: Path) -> None:
+        if target.is_dir():  # no rename replaces a folder; `_tidy` puts it back if we stop in between
+            target.rename(self.replaced)
+        self.product.replace(target)
+
+    def discard(self) -> None:
+        (self.folder / "manifest.json").unlink(missing_ok=True)  # first, so that half a run is no run
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def unfinished_run(target: Path) -> Run | None:
+    return next((run for run in _runs(target) if run.is_unfinished()), None)
+
+
+@contextmanager
+def claim(target: Path) -> Iterator[None]:
+    """Be the only writer of a target. The system frees the lock if this process dies."""
+    folder = staging_folder(target)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = locket.lock_file(str(folder / _LOCK), timeout=0)
+    try:
+        lock.acquire()
+    except locket.LockError:
+        raise FileExistsError(
+            f"Another run is writing {target}. Wait for it to end, or choose another path."
+        ) from None
+    try:
+        _tidy(target)
+        yield
+    finally:
+        _tidy(target)
+        with suppress(OSError):  # the folder stays if it holds an unfinished run, or anything not ours
+            (folder / _LOCK).unlink()
+            folder.rmdir()
+        lock.release()
+
+
+def _runs(target: Path) -> list[Run]:
+    return [Run(folder) for folder in sorted(staging_folder(target).glob(f"{_RUN}*"))]
+
+
+def _tidy(target: Path) -> None:
+    """Undo half a publication, and remove the runs that hold no work worth resuming."""
+    for run in _runs(target):
+        if run.replaced.exists() and run.product.exists() and not target.exists():
+            run.replaced.rename(target)
+        if not run.is_unfinished() or not run.done():
+            run.discard()

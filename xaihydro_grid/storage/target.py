@@ -1,0 +1,171 @@
+"""The rules for writing any result: what may be replaced, what may be resumed, and in what order."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import xarray as xr
+
+from ..grid.provenance import FORMAT_VERSION
+from .blocks import count_blocks, uniform_blocks, write_blocks
+from .identity import identify, input_paths, require_same
+from .layout import FORMAT, LAYOUT, Layout, encode
+from .netcdf import check_netcdf, finish_netcdf
+from .staging import Run, claim, staging_folder, unfinished_run
+from .zarr_store import create_store, finish_store, root_metadata, strangers
+
+PathLike = str | os.PathLike[str]
+Kind = Literal["cube", "model"]
+
+
+def local_path(path: PathLike) -> Path:
+    """An absolute path, since workers have working folders of their own."""
+    if "://" in os.fspath(path):
+        raise ValueError(
+            f"{path} is not a local path. Use a disk of this machine or cluster, and copy from it."
+        )
+    return Path(path).expanduser().resolve()
+
+
+def read_header(path: Path, kind: Kind | None = None) -> tuple[Layout, dict[str, Any]]:
+    """The layout and global attributes of a finished result."""
+    what = kind or "cube or model"
+    if not path.exists():
+        if run := unfinished_run(path):
+            raise FileNotFoundError(f"{path} is unfinished: {_state(run)}. Resume the run to finish it.")
+        raise FileNotFoundError(f"There is no {what} at {path}.")
+    try:
+        attrs = root_metadata(path)["attributes"] if path.is_dir() else _netcdf_attributes(path)
+        layout, version = json.loads(attrs[LAYOUT]), int(attrs[FORMAT])
+        found = layout["kind"]
+    except PermissionError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a {what} saved by xaihydro_grid.") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, which is too new. Upgrade xaihydro-grid.")
+    if kind not in (None, found):
+        raise ValueError(f"{path} holds a {found}, not a {kind}. Open it with open_{found}.")
+    return layout, attrs
+
+
+def check_writable(target: Path, kind: Kind, *, overwrite: bool, resume: bool) -> None:
+    """Raise unless the target may be written. The caller holds the claim."""
+    run = unfinished_run(target)
+    if run and not (resume or overwrite):
+        raise FileExistsError(
+            f"{target} is unfinished: {_state(run)}, in {staging_folder(target).name}. "
+            "Continue with resume, or start afresh with overwrite."
+        )
+    if not target.exists():
+        return
+    # A run that was begun with leave to overwrite keeps it.
+    may_replace = overwrite or bool(resume and run and run.manifest["overwrite"])
+    if not may_replace and (run or not resume):
+        raise FileExistsError(f"{target} already exists. Choose another path, or replace it with overwrite.")
+    if not _is_empty(target):
+        _require_ours(target, kind)
+
+
+def write(
+    data: xr.Dataset,
+    target: Path,
+    kind: Kind,
+    *,
+    netcdf: bool = False,
+    overwrite: bool,
+    resume: bool = False,
+    progress: bool = False,
+    verify: Callable[[Run], None] = lambda run: None,
+) -> None:
+    """Build the result beside the target, let ``verify`` refuse it, and only then put it in place."""
+    with claim(target):
+        check_writable(target, kind, overwrite=overwrite, resume=resume)
+        provenance = _provenance(data.attrs)
+        data = uniform_blocks(data)
+        inputs = input_paths(data)
+        data, layout = encode(data)
+        identity = identify(data, inputs)
+        wanted = identity | {"provenance": provenance}
+
+        run = unfinished_run(target)
+        if resume and run:
+            require_same(target, run.manifest, wanted)
+        elif resume and target.exists() and not _is_empty(target):
+            try:
+                return require_same(target, finished_manifest(target), wanted)
+            except ValueError:
+                if not overwrite:
+                    raise
+        if any(path.is_relative_to(target) for path in inputs):
+            raise ValueError(f"{target} is an input of what is being saved. Save to another path.")
+
+        blocks = count_blocks(data)
+        data.attrs[LAYOUT] = json.dumps(layout | {"kind": kind, "blocks": blocks, "identity": identity})
+        if not (resume and run):
+            run = _begin(data, target, wanted | {"blocks": blocks, "overwrite": overwrite}, netcdf=netcdf)
+        if run.store.exists():  # or else only the publishing is left
+            write_blocks(data, run, progress=progress)
+            verify(run)
+        if netcdf:
+            finish_netcdf(data, run)
+        else:
+            finish_store(run)
+        check_writable(target, kind, overwrite=overwrite, resume=True)  # hours may have passed
+        run.publish(target)
+        run.discard()
+
+
+def finished_manifest(target: Path, kind: Kind | None = None) -> dict[str, Any]:
+    """What the manifest of a finished result's run said."""
+    layout, attrs = read_header(target, kind)
+    return layout["identity"] | {"provenance": _provenance(attrs), "blocks": layout["blocks"]}
+
+
+def _begin(data: xr.Dataset, target: Path, manifest: dict[str, Any], *, netcdf: bool) -> Run:
+    run = Run.new(target)
+    if netcdf:
+        check_netcdf(data, run)
+    create_store(data, run)
+    if earlier := unfinished_run(target):
+        earlier.discard()
+    run.begin(manifest)
+    return run
+
+
+def _require_ours(target: Path, kind: Kind) -> None:
+    try:
+        read_header(target, kind)
+        others = strangers(target) if target.is_dir() else []
+    except (ValueError, KeyError, TypeError) as error:
+        raise FileExistsError(
+            f"{target} is not a {kind} that this version of xaihydro_grid saved, so it is never replaced. "
+            "Choose another path, or remove it yourself."
+        ) from error
+    if others:
+        raise FileExistsError(
+            f"{target} holds {others[0]!r}, which is no part of the {kind}. Move that out, or choose another path."
+        )
+
+
+def _is_empty(path: Path) -> bool:
+    return not any(path.iterdir()) if path.is_dir() else path.is_file() and path.stat().st_size == 0
+
+
+def _netcdf_attributes(path: Path) -> dict[str, Any]:
+    with xr.backends.NetCDF4DataStore.open(str(path)) as file:
+        return dict(file.get_attrs())
+
+
+def _provenance(attrs: dict[Any, Any]) -> dict[str, Any]:
+    """Derived results may have lost the attribute, and other data may use its name for plain text."""
+    try:
+        return dict(json.loads(attrs["provenance"]))
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
+def _state(run: Run) -> str:
+    return f"{len(run.done())} of {run.manifest['blocks']} blocks are done"

@@ -1,0 +1,79 @@
+"""Zarr: the store that every result is first written to, and its checked reader."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import LocalStore
+
+from .blocks import placeholders, streamed
+from .staging import Run
+
+_ROOT = "zarr.json"
+_HELD_BACK = "root.json"
+
+
+def create_store(data: xr.Dataset, run: Run) -> None:
+    """Write the labels and empty arrays. The root's metadata is held back, so nothing can open the store."""
+    encoding: dict[Any, dict[str, Any]] = {
+        name: variable.encoding
+        | {
+            "compressors": [BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+            "chunk_key_encoding": {"name": "default", "separator": "."},  # not a folder for each chunk
+        }
+        for name, variable in data.variables.items()
+    }
+    for name, variable in streamed(data).items():
+        encoding[name]["chunks"] = variable.data.chunksize
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata")  # xarray warns on opening without it
+        placeholders(data).to_zarr(
+            run.store, mode="w-", zarr_format=3, encoding=encoding, compute=False, write_empty_chunks=True
+        )
+    (run.store / _ROOT).rename(run.store / _HELD_BACK)
+
+
+def staged_array(run: Run, name: str) -> zarr.Array:
+    return zarr.open_array(run.store / name, mode="r", zarr_format=3)
+
+
+def finish_store(run: Run) -> None:
+    if run.store.exists():
+        for leftover in run.store.glob("*/*.partial"):  # of writers that were killed
+            leftover.unlink(missing_ok=True)
+        run.store.rename(run.product)
+    if (run.product / _HELD_BACK).exists():
+        (run.product / _HELD_BACK).rename(run.product / _ROOT)
+
+
+def root_metadata(path: Path) -> dict[str, Any]:
+    return json.loads((path / _ROOT).read_bytes())
+
+
+def strangers(path: Path) -> list[str]:
+    """The names in a store's folder that are no part of the store."""
+    members = {_ROOT, ".DS_Store", *root_metadata(path)["consolidated_metadata"]["metadata"]}
+    return sorted(entry.name for entry in path.iterdir() if entry.name not in members)
+
+
+class CheckedStore(LocalStore):
+    """Raises where Zarr would quietly give fill values, or the chunks of a later result."""
+
+    def __init__(self, root: Path, *, read_only: bool = True) -> None:
+        super().__init__(root, read_only=read_only)
+        self.written = self._written()
+
+    def _written(self) -> int:
+        return (self.root / _ROOT).stat().st_mtime_ns
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        content = await super().get(key, prototype, byte_range)
+        if self._written() != self.written:
+            raise OSError(f"{self.root} was replaced after it was opened. Open it again.")
+        if content is None and key.rpartition("/")[2].startswith("c"):
+            raise OSError(f"{self.root} is damaged: its chunk {key} is missing. Copy or save it again.")
+        return content
