@@ -1,0 +1,123 @@
+"""The words on a figure: quantities, units, the background, and what was selected."""
+
+import re
+import textwrap
+from collections.abc import Collection, Hashable
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..grid import axes
+
+BACKGROUNDS = {
+    "cell": "each cell's own record",
+    "season": "each cell's own record for the same month",
+    "global": "a sample of the whole grid",
+    "tree_path": "the trees' training counts",
+    "reference": "a reference data set",
+}
+_EXPONENT = re.compile(r"(?<=[A-Za-z)])(?:\*\*|\^)?(-?[1-4])(?![\w.])")
+_SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
+_CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
+_SELECTIONS = ("feature", "feature_2", "driver", "measure", "metric", "season", "month", "region", "member")
+
+
+def literal(text: object) -> str:
+    """Text that matplotlib will not take for a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def pretty_units(units: object) -> str:
+    """``"kg m-2 s-1"`` as ``"kg m⁻² s⁻¹"``; nothing for a pure number."""
+    text = "" if units in (None, "1") else _CELSIUS.sub("°C", str(units))
+    return _EXPONENT.sub(lambda match: match[1].translate(_SUPERSCRIPTS), text)
+
+
+def with_units(name: object, units: object) -> str:
+    units = pretty_units(units)
+    return literal(f"{name} ({units})" if units else name)
+
+
+def quantity(data: xr.DataArray) -> str:
+    name = str(data.attrs.get("long_name", "" if data.name is None else data.name))
+    return name[:1].upper() + name[1:] if " " in name else name
+
+
+def background(data: xr.DataArray) -> str:
+    name = data.attrs.get("background")
+    return f"Background: {BACKGROUNDS.get(name, name)}" if name else ""
+
+
+def number(value: float, sign: str = "") -> str:
+    """Three significant digits, or all those of a whole part of ordinary size."""
+    text = f"{value:{sign},.0f}" if 999.5 <= abs(value) < 1e6 else f"{value + 0.0:{sign}.3g}"
+    return re.sub(r"e\+?(-?)0?", r"e\1", text).replace("-", "−")
+
+
+def degrees(value: float, role: str, digits: int = 2) -> str:
+    """A latitude or longitude with its hemisphere."""
+    value = round((float(value) + 180) % 360 - 180, digits)
+    hemisphere = "" if value in (0, -180, 180) else ("SN" if role == "latitude" else "WE")[value > 0]
+    return f"{abs(value):.8g}°{hemisphere}"
+
+
+def label_of(coordinate: xr.DataArray) -> str:
+    """The value of a scalar coordinate, as a reader would write it."""
+    if axes.holds_dates(coordinate):
+        return str(coordinate.dt.strftime("%Y-%m-%d %H:%M").item()).removesuffix(" 00:00")
+    value = coordinate.values.item()
+    if role := axes.position_role(coordinate):
+        return degrees(value, role)
+    if isinstance(value, str):
+        return value
+    return f"{coordinate.name} {value:.8g}" if isinstance(value, float) else f"{coordinate.name} {value}"
+
+
+def selection(data: axes.Labelled, skip: Collection[Hashable] = ()) -> str:
+    """The feature, place and date that ``data`` was narrowed to."""
+    scalars = {name: c for name, c in data.coords.items() if c.ndim == 0 and name not in skip}
+    if "feature" in data.coords:
+        scalars.pop("driver", None)
+    chosen = [scalars[name] for name in _SELECTIONS if name in scalars]
+    for role in ("latitude", "longitude"):
+        chosen += [c for c in scalars.values() if axes.position_role(c) == role][:1]
+    chosen += [c for name, c in scalars.items() if axes.is_time(c) and "reference" not in str(name)][:1]
+    return ", ".join(label_of(c) for c in chosen if not np.any(c.isnull()))
+
+
+def heading(data: xr.DataArray) -> str:
+    return ": ".join(filter(None, [quantity(data), selection(data)]))
+
+
+def set_title(ax: Axes, title: str, *notes: str) -> None:
+    """A title, over lines of small print such as the background."""
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    width = max(int(inches * 12), 24)
+    lines = [line for note in notes for line in textwrap.wrap(note, int(width * 1.35))]
+    ax.set_title(literal(textwrap.fill(title, width)), fontsize=11, pad=6 + 11 * len(lines))
+    if lines:
+        ax.annotate(
+            literal("\n".join(lines)),
+            (0.5, 1),
+            (0, 5),
+            xycoords="axes fraction",
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
+            fontsize=8.5,
+            color="0.35",
+        )
+
+
+def describe(ax: Axes, what: str, data: xr.Dataset, values: xr.DataArray, *notes: str) -> None:
+    """Title a figure of ``values`` with the selection, the background and the sample that it shows."""
+    small_print = "; ".join(filter(None, [data.attrs.get("note"), *notes]))
+    set_title(ax, ": ".join(filter(None, [what, selection(data)])), background(values), small_print)
+
+
+def feature_label(data: axes.Labelled) -> str:
+    """The name and units of the one feature that ``data`` was narrowed to."""
+    return with_units(
+        data["feature"].item(), data["feature_units"].item() if "feature_units" in data.coords else ""
+    )
