@@ -33,3 +33,8 @@ from .storage.cube import open_cube as open_cube
 from .storage.cube import save as save
 
 __version__: str
+from .analysis.measures import agreement as agreement
+from .analysis.measures import ranks as ranks
+from .methods.breakdown import BreakDown as BreakDown
+from .methods.importance import Importance as Importance
+from .methods.lime import LIME as LIME

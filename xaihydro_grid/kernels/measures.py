@@ -1,0 +1,111 @@
+"""The seven measures of importance that need no model, on one sort of each feature."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+import numpy as np
+
+from .jit import Array
+from .measures_class import Target, classes
+from .measures_rank import average_ranks, kendall_tau, regression, standardise
+from .measures_shift import class_p, correlation_p, departures, regression_p
+
+CORRELATIONS = ("pearson", "spearman", "kendall")
+CLASS_MEASURES = ("eta2", "delta", "beta_ks")
+MODEL_FREE = (*CORRELATIONS, "src", *CLASS_MEASURES)
+
+VALUE, NULL, P = range(3)
+
+#: The shortest record whose seasonal cycle can be told from the rest: two years, less a few rows lost to lags.
+_MIN_YEARS = 1.9
+
+
+def model_free(
+    X: Array, y: Array, names: Collection[str], *, steps: Array, steps_per_year: float | None, shifts: int
+) -> dict[str, Array]:
+    """Each named measure as a (3, feature) array: its value, null level and p-value, NaN where there is none.
+
+    A feature with gaps is measured on the rows that it has, and ``src`` on the rows that all have.
+    """
+    series = np.empty((X.shape[1] + 1, len(y)))
+    series[:-1], series[-1] = X.T, y
+    results = {name: np.full((3, X.shape[1]), np.nan) for name in names}
+
+    def fill(wanted: Collection[str], columns: Array, rows: Array | None = None) -> None:
+        part, when = (series, steps) if rows is None else (series[np.r_[columns, -1]][:, rows], steps[rows])
+        if len(columns) and len(when) > 2:
+            sample = _Sample(np.ascontiguousarray(part), when, steps_per_year or 1, shifts)
+            for name in wanted:
+                for kind, values in sample.measure(name).items():
+                    results[name][kind, columns] = values
+
+    present = np.isfinite(series[:-1])
+    if present.all():
+        fill(names, np.arange(X.shape[1]))
+        return results
+    for column, rows in enumerate(present):
+        fill(set(names) - {"src"}, np.array([column]), rows)
+    columns = np.flatnonzero(present.any(axis=1))
+    fill(set(names) & {"src"}, columns, present[columns].all(axis=0))
+    return results
+
+
+class _Sample:
+    """Series without gaps, the target last. Whatever two measures share is computed once, when first needed."""
+
+    def __init__(self, series: Array, steps: Array, steps_per_year: float, shifts: int) -> None:
+        self.series, self.shifts = series, shifts
+        self.phases = (steps % steps_per_year).astype(np.uint32)
+        self.knows_season = len(steps) >= _MIN_YEARS * np.count_nonzero(np.bincount(self.phases))
+        if not self.knows_season:
+            self.phases[:] = 0  # it is shifted with the rest, which only the correlations' test allows for
+
+    def measure(self, name: str) -> dict[int, Array]:
+        if name in CLASS_MEASURES:
+            return {kind: values[CLASS_MEASURES.index(name)] for kind, values in self.by_class.items()}
+        if name == "src":
+            tests = self.test(self.values, regression_p) if self.shifts else {}
+            return {VALUE: regression(self.values)[0], **tests}
+        if name == "kendall":  # under the null, tau and rho are proportional in all but short records
+            return {VALUE: kendall_tau(self.ranks, self.order), **self.rank_test}
+        if name == "spearman":
+            return {VALUE: _correlations(self.standard_ranks), **self.rank_test}
+        return {VALUE: _correlations(self.values), **self.test(self.values, correlation_p)}
+
+    def test(self, standardised: Array, p_values: Callable[[Array], Array]) -> dict[int, Array]:
+        return {P: p_values(departures(standardised, self.phases))}
+
+    @cached_property
+    def values(self) -> Array:
+        return standardise(self.series)
+
+    @cached_property
+    def order(self) -> Array:
+        return self.series.argsort(axis=1)
+
+    @cached_property
+    def ranks(self) -> Array:
+        return average_ranks(self.series, self.order)
+
+    @cached_property
+    def standard_ranks(self) -> Array:
+        return standardise(self.ranks)
+
+    @cached_property
+    def rank_test(self) -> dict[int, Array]:
+        return self.test(self.standard_ranks, correlation_p)
+
+    @cached_property
+    def by_class(self) -> dict[int, Array]:
+        target, labels = Target(self.series[-1], self.order[-1]), classes(self.ranks[:-1])
+        results = {VALUE: target.measures(labels), NULL: target.null_levels(labels)}
+        if self.shifts and self.knows_season:
+            varies = departures(self.standard_ranks, self.phases).any(axis=1)
+            results[P] = np.where(
+                varies[:-1] & varies[-1], class_p(self.series, self.phases, self.shifts), 1.0
+            )
+        return results
+
+
+def _correlations(standardised: Array) -> Array:
+    return np.clip(standardised[:-1] @ standardised[-1], -1, 1)
