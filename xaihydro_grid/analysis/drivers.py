@@ -1,7 +1,5 @@
 """From features to the variables that they were made from, and which of those leads."""
 
-import json
-import re
 from collections.abc import Hashable
 
 import numpy as np
@@ -10,7 +8,7 @@ import xarray as xr
 from ..grid import axes
 from ..grid.axes import Labelled
 from ..kernels.jit import Array
-from .fields import ATTRIBUTIONS, drop_axis, field, labelled, require_dim, title, whole
+from .fields import ATTRIBUTIONS, along, field, flags, labelled, require_dim, title, whole
 
 
 def _sum_groups(values: Array, groups: list[Array]) -> Array:
@@ -41,17 +39,15 @@ def by_driver(data: Labelled) -> xr.DataArray:
             f"{values.name!r} does not add up over a variable's lags. "
             'Use SHAP, or PermutationImportance(groups="driver").'
         )
-    sums = xr.apply_ufunc(
+    sums = along(
         _sum_groups,
-        whole(drop_axis(values, "feature"), "feature"),
-        kwargs={"groups": [np.flatnonzero(of_feature == name) for name in names]},
-        input_core_dims=[["feature"]],
-        output_core_dims=[["driver"]],
-        dask="parallelized",
-        output_dtypes=[values.dtype],
-        dask_gufunc_kwargs={"output_sizes": {"driver": len(names)}},
+        whole(values, "feature"),
+        dim="feature",
+        dtypes=[values.dtype],
+        new={"driver": np.array(names, object)},
+        groups=[np.flatnonzero(of_feature == name) for name in names],
     )
-    return labelled(sums.assign_coords(driver=np.array(names, object)), values, values.name)
+    return labelled(sums, values, values.name)
 
 
 def _strength(data: Labelled, dim: Hashable | None) -> xr.DataArray:
@@ -117,24 +113,8 @@ def _rank(strength: Array) -> tuple[Array, Array, Array]:
 def leader(strength: xr.DataArray) -> xr.DataArray:
     """The categorical map of the largest of some non-negative strengths on a ``driver`` axis."""
     names = [str(name) for name in strength["driver"].values]
-    code, share, margin = xr.apply_ufunc(
-        _rank,
-        whole(strength, "driver"),
-        input_core_dims=[["driver"]],
-        output_core_dims=[[], [], []],
-        dask="parallelized",
-        output_dtypes=["f4"] * 3,
-    )
-    code = labelled(
-        code,
-        strength,
-        "dominant_driver",
-        long_name="dominant driver",
-        flag_values=np.arange(len(names), dtype="f4"),
-        flag_meanings=" ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in names),
-        categories=json.dumps(names),
-    )
-    code.attrs.pop("units", None)
+    code, share, margin = along(_rank, whole(strength, "driver"), dim="driver", dtypes=["f4"] * 3)
+    code = labelled(code, strength, "dominant_driver", long_name="dominant driver", **flags(names))
     return code.assign_coords(
         share=(code.dims, share.data, {"units": "1", "long_name": "share of the dominant driver"}),
         margin=(code.dims, margin.data, {"units": "1", "long_name": "margin over the runner-up"}),

@@ -1,15 +1,22 @@
-"""What the analyses share: taking a field from a cube, and labelling a result."""
+"""What the analyses share: taking fields from a cube, working along one axis, and labelling a result."""
 
-from collections.abc import Hashable
-from typing import Any
+import json
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 import xarray as xr
 
 from ..grid.axes import Labelled
 
+Data = TypeVar("Data", xr.DataArray, xr.Dataset)
+
+ATTRIBUTIONS = ("shap", "breakdown", "contribution")
 #: The attributes that still hold after a reduction. Packing and valid ranges do not.
 _INHERITED = ("units", "long_name", "background", "link", "estimate", "loss", "grid_mapping")
-ATTRIBUTIONS = ("shap", "breakdown")
+#: Curves lie on each cell's own points; errors, p-values and orders are not amounts.
+_NOT_AMOUNTS = re.compile(r"(ale|pdp)(_x|_count|_pair)?|ice|breakdown_order|(shap|.*importance)_(se|p)")
 
 
 def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray:
@@ -22,9 +29,37 @@ def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray
         if name in data:
             return data[name]
     raise ValueError(
-        f"The cube has no {' or '.join(map(repr, names))}, only {', '.join(map(str, data.data_vars))}. "
+        f"The cube has no {names[0]!r}, only {', '.join(map(str, data.data_vars))}. "
         "Add the method to explain(), or pass one variable."
     )
+
+
+def amounts(data: Labelled, dims: Sequence[Hashable]) -> dict[Hashable, xr.DataArray]:
+    """The variables that can be averaged along ``dims``.
+
+    A cube's series are limited to the rows that were explained, so that their means can be compared.
+    """
+    if not isinstance(data, xr.Dataset):
+        return {field(data).name: data}
+    found = {
+        name: values
+        for name, values in data.data_vars.items()
+        if set(dims) <= set(values.dims)
+        and values.dtype.kind in "fiub"
+        and "flag_values" not in values.attrs
+        and not _NOT_AMOUNTS.fullmatch(str(name))
+    }
+    if not found:
+        raise ValueError(
+            f"None of {', '.join(map(str, data.data_vars))} is an amount along {', '.join(map(str, dims))}. "
+            "Add SHAP to explain(), or pass one variable."
+        )
+    if "prediction" in found:
+        explained = found["prediction"].notnull()
+        found |= {
+            name: found[name].where(explained) for name in ("observed", "feature_value") if name in found
+        }
+    return found
 
 
 def title(data: xr.DataArray) -> str:
@@ -32,18 +67,38 @@ def title(data: xr.DataArray) -> str:
 
 
 def labelled(result: xr.DataArray, source: xr.DataArray, name: Hashable, **attrs: Any) -> xr.DataArray:
-    """``result``, named, with ``attrs`` and those of its source that still hold."""
+    """``result``, named, with ``attrs`` and those of its source that still hold. None removes one."""
     result = result.rename(name)
-    result.attrs = {key: source.attrs[key] for key in _INHERITED if key in source.attrs} | attrs
+    attrs = {key: source.attrs.get(key) for key in _INHERITED} | attrs
+    result.attrs = {key: value for key, value in attrs.items() if value is not None}
     result.encoding = {}
     return result
 
 
-def require_dim(data: xr.DataArray, dim: str) -> None:
+def flags(names: Sequence[str]) -> dict[str, Any]:
+    """The attributes of codes that count through ``names``. CF allows few characters, so JSON has them too."""
+    return {
+        "units": None,
+        "flag_values": np.arange(len(names), dtype="f4"),
+        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in names),
+        "categories": json.dumps(list(names)),
+    }
+
+
+def categories(data: xr.DataArray) -> dict[str, float]:
+    """The code of each class of a categorical field; empty for any other."""
+    attrs = data.attrs
+    names = (
+        json.loads(attrs["categories"]) if "categories" in attrs else attrs.get("flag_meanings", "").split()
+    )
+    return dict(zip(names, np.atleast_1d(attrs.get("flag_values", [])), strict=False))
+
+
+def require_dim(data: xr.DataArray, dim: Hashable) -> None:
     if dim not in data.dims:
         raise ValueError(
-            f"{data.name or 'The array'} has no {dim!r} dimension, only {', '.join(map(str, data.dims))}. "
-            "Pass a cube, or one of its variables that has it."
+            f"{data.name or 'The array'} has no {dim!r} dimension, only ({', '.join(map(str, data.dims))}). "
+            "Pass a variable that has it."
         )
 
 
@@ -52,6 +107,30 @@ def drop_axis(data: xr.DataArray, dim: Hashable) -> xr.DataArray:
     return data.drop_vars([name for name, coordinate in data.coords.items() if dim in coordinate.dims])
 
 
-def whole(data: xr.DataArray, dim: Hashable) -> xr.DataArray:
-    """With a short dimension in one chunk."""
-    return data if data.chunks is None else data.chunk({dim: -1})
+def whole(data: xr.DataArray, *dims: Hashable) -> xr.DataArray:
+    """With some short dimensions in one chunk."""
+    return data if data.chunks is None else data.chunk(dict.fromkeys(dims, -1))
+
+
+def along(
+    function: Callable[..., Any],
+    *arrays: xr.DataArray,
+    dim: Hashable,
+    dtypes: Sequence[Any],
+    new: Mapping[Hashable, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """Lazily apply a function that replaces the last axis, ``dim``, by nothing or by the labelled ``new``."""
+    new = new or {}
+    result = xr.apply_ufunc(
+        function,
+        *(drop_axis(array, dim) for array in arrays),
+        kwargs=options,
+        input_core_dims=[[dim]] * len(arrays),
+        output_core_dims=[list(new)] * len(dtypes),
+        dask="parallelized",
+        output_dtypes=list(dtypes),
+        dask_gufunc_kwargs={"output_sizes": {name: len(labels) for name, labels in new.items()}},
+        keep_attrs="override",
+    )
+    return result.assign_coords(new) if new else result
