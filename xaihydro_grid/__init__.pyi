@@ -38,3 +38,4 @@ from .analysis.measures import ranks as ranks
 from .methods.breakdown import BreakDown as BreakDown
 from .methods.importance import Importance as Importance
 from .methods.lime import LIME as LIME
+from .reporting.page import report as report

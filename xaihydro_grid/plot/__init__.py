@@ -1,6 +1,25 @@
 """Figures from cubes. Each takes ``ax=`` and returns its artist; none shows itself or uses the network."""
 
+from .attributions import beeswarm, dependence
+from .diagnostics import residuals
+from .effects import ale, ice, pdp, pdp_pair
 from .hovmollers import hovmoller
+from .local import lime, waterfall
 from .maps import map
+from .rankings import importance, measures
 
-__all__ = ["hovmoller", "map"]
+__all__ = [
+    "ale",
+    "beeswarm",
+    "dependence",
+    "hovmoller",
+    "ice",
+    "importance",
+    "lime",
+    "map",
+    "measures",
+    "pdp",
+    "pdp_pair",
+    "residuals",
+    "waterfall",
+]

@@ -78,7 +78,7 @@ def hovmoller(
         section.add(data.isel(tile), tile)
     style = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
     return draw_section(
-        section, section.mean(data), layout, title=title, label=label, averaged=averaged, **style
+        section, section.mean(data), layout, title=title, label=label, by_area=averaged, **style
     )
 
 
@@ -89,7 +89,7 @@ def draw_section(
     *,
     title: str | None = None,
     label: str | None = None,
-    averaged: bool = True,
+    by_area: bool = True,
     **style: Any,
 ) -> Any:
     means, scale = color_scale(means, **style)
@@ -112,6 +112,7 @@ def draw_section(
             ax.set_yticks(ticks, [labels.literal(name) for name in section.along.values.ravel()[ticks]])
         return mesh
 
-    how = ["area-weighted"] * averaged + [f"{section.stride}-step"] * (section.stride > 1)
+    runs = ["annual"] if section.by_year else [f"{section.stride}-step"] * (section.stride > 1)
+    how = ["area-weighted"] * by_area + runs
     notes = [f"{' '.join(how)} means".capitalize()] if how else []
     return layout.draw(means, paint, scale, shape=0.45, title=title, label=label, notes=notes)

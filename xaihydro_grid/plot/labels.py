@@ -17,7 +17,7 @@ BACKGROUNDS = {
     "tree_path": "the trees' training counts",
     "reference": "a reference data set",
 }
-_EXPONENT = re.compile(r"(?<=[A-Za-z)])(?:\*\*|\^)?(-?[1-4])(?![\w.])")
+_EXPONENT = re.compile(r"(?<=[A-Za-z)])(?<!\de)(?<![CN]O)(?<!CH)(?:\*\*|\^)?(-?[1-4])(?![\w.])")
 _SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
 _CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
 _SELECTIONS = ("feature", "feature_2", "driver", "measure", "metric", "season", "month", "region", "member")

@@ -111,7 +111,7 @@ def _on_cells(mask: xr.DataArray, data: xr.DataArray, name: str) -> xr.Variable:
                 f"{name}= lacks some labels of {dim!r} that the map has. Select the same in both."
             )
         mask = mask.sel({dim: data[dim].values})
-    mask = align_cells(mask, data, what=f"{name}=")
+    mask = align_cells(mask, data, what=f"{name}=", keep=tuple(d for d in data.dims if d not in cells))
     return Layout(None, None, None, None).fit(mask.rename(name), data.dims).variable.set_dims(data.sizes)
 
 

@@ -31,7 +31,7 @@ def find_axis(data: xr.DataArray, axis: Hashable) -> xr.DataArray:
 class Section:
     """The running sums of a Hovmöller plot.
 
-    Time steps are joined into at most ``max_steps`` columns and cells into bands, so the sums stay small.
+    Time steps are joined into at most ``max_steps`` columns, or into years, and cells into bands, so the sums stay small.
     ``weights`` spans the dimensions to average over; the ``kept`` ones get a section each.
     """
 
@@ -41,10 +41,12 @@ class Section:
         along: xr.DataArray,
         weights: xr.DataArray,
         kept: dict[Hashable, int],
-        max_steps: int,
+        max_steps: int | None,
+        by_year: bool = False,
     ) -> None:
         self.time, self.along, self.kept = time, along, list(kept)
         self.role = axes.position_role(along)
+        self.by_year = by_year
         self._cut_time(max_steps)
         band = self._cut_space(regular=along.dims == (along.name,))
         self.band, self.weights = xr.broadcast(
@@ -52,11 +54,12 @@ class Section:
         )
         self.sums = np.zeros((2, *kept.values(), band.max() + 1, int(self.column.max()) + 1))
 
-    def _cut_time(self, max_steps: int) -> None:
+    def _cut_time(self, max_steps: int | None) -> None:
         order = np.argsort(as_numbers(self.time))
         days, steps = as_numbers(self.time)[order], np.asarray(time_steps(self.time[order]))
-        self.stride = int(steps[-1]) // max_steps + 1
-        _, first, column = np.unique(steps // self.stride, return_index=True, return_inverse=True)
+        self.stride = int(steps[-1]) // max_steps + 1 if max_steps else 1
+        runs = self.time.dt.year.values[order] if self.by_year else steps // self.stride
+        _, first, column = np.unique(runs, return_index=True, return_inverse=True)
         self.column = xr.DataArray(column[np.argsort(order)], dims=self.time.dims)
         last = np.r_[first[1:], len(steps)] - 1
         half = (days[-1] - days[0]) / steps[-1] / 2 if steps[-1] else 0.5
@@ -89,6 +92,10 @@ class Section:
     def dims(self) -> Sequence[Hashable]:
         return [*self.band.dims, *self.time.dims]
 
+    @property
+    def middles(self) -> np.ndarray:
+        return (self.time_edges[:-1] + self.time_edges[1:]) / 2
+
     def add(self, data: xr.DataArray, tile: Tile) -> None:
         """Count in the values of one tile."""
         band, weights, column = (part(a, tile).values.ravel() for a in (self.band, self.weights, self.column))
@@ -104,6 +111,9 @@ class Section:
     def mean(self, like: xr.DataArray) -> xr.DataArray:
         """The means between the edges, with the name, attributes and remaining labels of ``like``."""
         total, weight = np.pad(self.sums, [(0, 0)] * (self.sums.ndim - 2) + [(0, 1), (0, 1)])
+        if self.by_year:  # part of a year at either end would show its season as an anomaly
+            ends = weight[..., [0, -2]]
+            weight[..., [0, -2]] = ends * (ends > 0.98 * np.median(weight[..., :-1], axis=-1, keepdims=True))
         means = (total / np.where(weight > 0, weight, np.nan))[..., self.bands, :][..., self.columns]
         coords = {name: c.variable for name, c in like.coords.items() if set(c.dims) <= set(self.kept)}
         return xr.DataArray(means, coords, [*self.kept, "_band", "_column"], like.name, like.attrs)

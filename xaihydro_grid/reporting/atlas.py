@@ -1,0 +1,76 @@
+"""The report's maps and spatial statistics, for cells with or without positions."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .. import plot
+from ..plot import labels
+from ..plot.basemap import View
+from ..plot.colors import BLUE
+from ..plot.panels import new_axes, tidy
+from ..plot.placement import place
+from ..plot.sampling import quantiles
+from .digest import Digest
+from .parts import Picture, percent, picture
+
+_WIDTH = 5.4  # inches: two abreast on a desk, and still legible on a phone
+
+
+class Atlas:
+    def __init__(self, digest: Digest) -> None:
+        self.digest = digest
+        self.single = int(digest.explained.sum()) == 1
+        self.has_maps = bool(digest.map_dims) and not self.single
+        self.whole = "the area" if digest.by_area else "the cells"
+        #: What the statistics of drivers are about.
+        self.scope = f"{self.whole} with skill" if digest.greyed.any() else self.whole
+        if self.has_maps:
+            self.view = View(place(self.flat(digest.maps["status"])))
+
+    def mean(self, values: xr.DataArray, over: xr.DataArray | None = None) -> xr.DataArray:
+        """The area-weighted mean over the cells with skill, or those marked by ``over``."""
+        weights = self.digest.weights * (self.digest.trusted if over is None else over).variable
+        return values.weighted(weights).mean(self.digest.cells)
+
+    def share(self, condition: xr.DataArray, over: xr.DataArray | None = None) -> str:
+        return percent(float(self.mean(condition, over)))
+
+    def quartiles(self, values: xr.DataArray) -> np.ndarray:
+        column = values.transpose(*self.digest.cells).values.reshape(-1, 1)
+        return quantiles(column, self.digest.weights.values.ravel(), [0.25, 0.5, 0.75])[:, 0]
+
+    def flat(self, values: xr.DataArray) -> xr.DataArray:
+        """Averaged over members and the like, so that it fits on a map."""
+        return (
+            values.mean(self.digest.unmapped_dims, keep_attrs=True) if self.digest.unmapped_dims else values
+        )
+
+    def mostly(self, condition: xr.DataArray) -> xr.DataArray:
+        return self.flat(condition.where(self.digest.explained)) > 0.5
+
+    def map(self, values: xr.DataArray, title: str, *, grey: bool = True, **options: Any) -> Picture:
+        """A map of a field that is already flat."""
+        if grey and self.digest.greyed.any():
+            options["low_skill"] = self.mostly(self.digest.greyed)
+        if "col" not in options:
+            height = min(4 * self.view.shape, 4.2) + 1.25
+            options["ax"] = new_axes(None, (_WIDTH, height), projection=self.view.projection)
+        return picture(plot.map(values, title=title, **options), title)
+
+    def show(self, values: xr.DataArray, title: str, **options: Any) -> list[Picture]:
+        """A map of a quantity; without positions its histogram; of a single cell nothing."""
+        if self.single or values.isnull().all():
+            return []
+        if self.has_maps:
+            return [self.map(self.flat(values), title, **options)]
+        known = np.isfinite(values) & (self.digest.trusted if options.get("grey", True) else True)
+        shown = values.values[known.values].astype(float).clip(options.get("vmin"), options.get("vmax"))
+        ax = new_axes(None, (_WIDTH, 3.2))
+        ax.hist(shown.astype("f4").astype(float), 30, color=BLUE)
+        name = options.get("label", labels.pretty_units(values.attrs.get("units")))
+        ax.set(xlabel=labels.literal(name), ylabel="Cells")
+        tidy(ax)
+        labels.set_title(ax, title, labels.background(values))
+        return [picture(ax, title)]

@@ -1,0 +1,190 @@
+"""One pass over a cube, which keeps only what a report shows: maps, sections and samples."""
+
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.composites import composite
+from ..analysis.drivers import by_driver, driver_share
+from ..analysis.measures import agreement
+from ..grid import axes
+from ..grid.status import require_explained
+from ..grid.time import steps_per_year
+from ..plot import attributions, effects, rankings
+from ..plot.diagnostics import cells_to_sample
+from ..plot.hovmollers import MAX_STEPS
+from ..plot.placement import map_dims
+from ..plot.sampling import Sample, area_weights
+from ..plot.sections import Section
+from ..plot.tiles import Tile, part, tiles
+
+_MAPS = ("status", "skill", "permutation_importance", "permutation_importance_p", "max_correlation")
+_UNUSED = ("ice", "ale_count", "importance_p")
+#: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
+_LONG_RECORD = 25
+
+
+class Digest:
+    """What a report needs of a cube. Its size is that of a few maps, however long the record."""
+
+    def __init__(self, cube: xr.Dataset, area: xr.DataArray | None, min_skill: float) -> None:
+        areas = area_weights(cube, area) if cube["status"].ndim else None
+        cube = cube.drop_vars(_UNUSED, errors="ignore")
+        if not cube["status"].ndim:
+            cube = cube.expand_dims("cell")
+        self.cube, self.min_skill, self.by_area = cube, min_skill, areas is not None
+        self.cells = list(cube["status"].dims)
+        self.time = axes.find_time(cube)
+        self.dated = self.time is not None and axes.holds_dates(cube[self.time])
+        self.attribution = next((name for name in ("shap", "breakdown") if name in cube), None)
+        self.map_dims = map_dims(cube["status"]) or ()
+        ones = xr.DataArray(np.ones(cube["status"].shape), dims=self.cells)
+        self.weights = ones if areas is None else ones * areas.variable.fillna(0)
+        self.maps = cube["status"].coords.to_dataset().compute()
+
+        # Which cells have skill is known only as they are read. The rest matter only if none has.
+        skilful, unskilful = Pool(self), Pool(self)
+        self.residuals = self.sample("residual", cells_to_sample(cube.sizes.get(self.time, 1)))
+        for tile in tiles(cube, self.cells):
+            piece = cube.isel(tile).compute()
+            drivers = by_driver(piece[self.attribution]) if self.attribution else None
+            for name, values in self._cell_summaries(piece, drivers).items():
+                self._keep(name, values, tile)
+            if self.residuals:
+                self.residuals.add(piece[["residual", "observed"]], tile)
+            explained = piece["status"] == 0
+            skilful.add(piece, drivers, explained & ~self._low_skill(piece), tile)
+            if not skilful.count:
+                unskilful.add(piece, drivers, explained, tile)
+        require_explained(self.maps["status"])
+        self.any_skill = skilful.count > 0
+        self.pool = skilful if self.any_skill else unskilful
+        self.explained = self.maps["status"] == 0
+        self.greyed = self._low_skill(self.maps) & self.any_skill
+        self.trusted = self.explained & ~self.greyed
+
+    def sample(self, name: str, size: int, rows: bool = False) -> Sample | None:
+        if name not in self.cube:
+            return None
+        dims = [*self.cells, *[self.time] * rows]
+        return Sample(self.cube, name, dims, size, self.weights if self.by_area and not rows else None)
+
+    def _low_skill(self, data: xr.Dataset) -> xr.DataArray:
+        if "skill" not in data:
+            return xr.zeros_like(data["status"], bool)
+        return data["skill"].sel(metric="nse", drop=True) <= self.min_skill
+
+    def _cell_summaries(self, piece: xr.Dataset, drivers: xr.DataArray | None) -> dict[str, xr.DataArray]:
+        found = {name: piece[name] for name in _MAPS if name in piece}
+        if drivers is not None:
+            found["share"] = driver_share(drivers)
+            found["strength"] = abs(drivers).mean(self.time).assign_attrs(drivers.attrs)
+            # Against a seasonal background, every season's mean is zero.
+            if self.dated and drivers.attrs.get("background") != "season" and self._sees_seasons:
+                found["seasons"] = composite(drivers, "season")
+        elif "permutation_importance" in piece:
+            # Importance does not add up over lags, so each feature stands for itself.
+            alone = piece["permutation_importance"].reset_coords(drop=True)
+            found["share"] = driver_share(alone)
+        if "shap_se" in piece:
+            found["shap_se"] = piece["shap_se"].mean([self.time, "feature"])
+        if "lime_r2" in piece:
+            found["lime_r2"] = piece["lime_r2"].mean(self.time).assign_attrs(piece["lime_r2"].attrs)
+        if "importance" in piece and min(piece.sizes["measure"], piece.sizes["feature"]) > 1:
+            found["agreement"] = agreement(piece["importance"])
+        return found
+
+    @cached_property
+    def _sees_seasons(self) -> bool:
+        return len(np.unique(self.cube[self.time].dt.month)) > 3
+
+    def _keep(self, name: str, values: xr.DataArray, tile: Tile) -> None:
+        # Shares and permutation importance may each have drivers of their own, so the latter's are renamed.
+        own = {"driver": "group"} if name.startswith("permutation") and "driver" in values.dims else {}
+        values = values.reset_coords(drop=True).rename(own).transpose(*self.cells, ...)
+        if name not in self.maps:
+            rest = values.dims[len(self.cells) :]
+            shape = self.weights.shape + values.shape[len(self.cells) :]
+            self.maps.coords.update({dim: values[dim].variable for dim in rest})
+            self.maps[name] = (values.dims, np.zeros(shape, values.dtype), values.attrs)
+        self.maps[name].values[tuple(tile[dim] for dim in self.cells)] = values.values
+
+    @property
+    def unmapped_dims(self) -> list[Hashable]:
+        """Cell dimensions, such as members, that a map has to average over."""
+        return [dim for dim in self.cells if dim not in self.map_dims]
+
+
+class Pool:
+    """Everything that is gathered across cells, for one class of cells."""
+
+    def __init__(self, digest: Digest) -> None:
+        self.digest, self.count = digest, 0
+        wanted = {
+            "shap": (attributions.MAX_ROWS, ["feature_value"]),
+            "ale": (effects.MAX_CELLS // 2, ["ale_x"]),
+            "pdp": (effects.MAX_CELLS // 2, ["pdp_x", "max_correlation"]),
+            "pdp_pair": (effects.MAX_CELLS // 2, ["pdp_x"]),
+            "permutation_importance": (rankings.MAX_CELLS, ["permutation_importance_se"]),
+            "importance": (rankings.MAX_CELLS, []),
+        }
+        self._samples = {
+            name: (sample, [name, *others])
+            for name, (size, others) in wanted.items()
+            if (sample := digest.sample(name, size, rows=name == "shap"))
+        }
+        self.sections: dict[str, Section] = {}
+        self.interactions: xr.DataArray | float = 0.0
+        self.peak: xr.Dataset | None = None
+        self._highest = -np.inf
+
+    def add(self, piece: xr.Dataset, drivers: xr.DataArray | None, chosen: xr.DataArray, tile: Tile) -> None:
+        if not chosen.any():
+            return
+        self.count += int(chosen.sum())
+        chosen = chosen.reset_coords(drop=True)
+        for name, (sample, names) in self._samples.items():
+            sample.add(piece[names].assign({name: _only(piece[name], chosen)}), tile)
+        if drivers is not None:
+            self.sections = self.sections or self._new_sections(drivers.sizes["driver"])
+            for section in self.sections.values():
+                section.add(_only(drivers, chosen), tile)
+        if "shap_interaction" in piece:
+            sizes = abs(piece["shap_interaction"]).mean(self.digest.time).reset_coords(drop=True)
+            self.interactions += (sizes * (part(self.digest.weights, tile) * chosen)).sum(self.digest.cells)
+        self._find_peak(piece, chosen)
+
+    def _new_sections(self, drivers: int) -> dict[str, Section]:
+        digest = self.digest
+        time, kept = digest.cube[digest.time], {"driver": drivers}
+        sections = {"region": Section(time, xr.zeros_like(digest.weights), digest.weights, kept, None)}
+        along = axes.position(digest.maps, "latitude")
+        if along is None and digest.map_dims:
+            along = digest.maps[digest.map_dims[0]]
+        if along is not None and along.size > 1 and time.size > 1:
+            year = round(steps_per_year(time) or 0) if digest.dated else 0
+            annual = year > 1 and int(np.ptp(time.dt.year.values)) >= _LONG_RECORD
+            sections["bands"] = Section(time, along, digest.weights, kept, MAX_STEPS, by_year=annual)
+        return sections
+
+    def _find_peak(self, piece: xr.Dataset, chosen: xr.DataArray) -> None:
+        """Keep the explained row with the largest observed value, or else prediction."""
+        local = next((name for name in ("shap", "breakdown", "lime") if name in piece), None)
+        height = next((piece[name] for name in ("observed", "prediction") if name in piece), None)
+        if local is None or height is None:
+            return
+        height = _only(height, chosen & piece[local].notnull().any("feature"))
+        if height.notnull().any() and float(height.max()) > self._highest:
+            self._highest = float(height.max())
+            self.peak = piece.isel(height.argmax(...)).copy(deep=True)  # type: ignore[arg-type]
+
+    def drawn(self, name: str) -> xr.Dataset | None:
+        """The sample of a variable, if the cube has any of it."""
+        sample = self._samples.get(name, [None])[0]
+        return sample.result("rows" if name == "shap" else "cells") if sample and sample.seen else None
+
+
+def _only(values: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:
+    return values.copy(data=values.variable.where(chosen.variable).transpose(*values.dims).data)

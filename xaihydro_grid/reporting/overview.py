@@ -1,0 +1,188 @@
+"""The chapters that a reader needs first: where the model has skill, and what drives the target there."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from ..analysis.drivers import dominant_driver
+from ..analysis.regions import driver_area
+from ..plot import labels
+from ..plot.attributions import draw_beeswarm
+from ..plot.labels import number
+from .atlas import Atlas
+from .digest import Digest
+from .parts import Finding, Gallery, Part, Table, listing, percent, picture
+from .study import Study
+
+MAX_DRIVERS = 6
+_CLOSE = 0.2
+_METRICS = {
+    "nse": "Nash–Sutcliffe efficiency (NSE)",
+    "climatology_skill": "Skill against the monthly climatology",
+    "kge": "Kling–Gupta efficiency (KGE)",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "pbias": "Bias (%)",
+    "residual_autocorrelation": "Lag-1 autocorrelation of residuals",
+}
+_SKILL_SCALE = {"vmin": -1, "vmax": 1, "cmap": "RdBu", "grey": False}
+
+
+def skill(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
+    if "skill" not in digest.maps:
+        if study.model:
+            text = (
+                "was not measured, so nothing here shows that the model is right. Add the method Residuals."
+            )
+            yield Finding("Skill", f"The model's skill {text}", caution=True)
+        return
+    scores = digest.maps["skill"].drop_attrs(deep=False)
+    nse, seasonal = (scores.sel(metric=name, drop=True) for name in ("nse", "climatology_skill"))
+    yield _skill_finding(digest, atlas, study, nse)
+    if seasonal.notnull().any():
+        median = atlas.quartiles(seasonal)[1]
+        text = f"Against the mean of each calendar month, the {'' if atlas.single else 'median '}skill is {number(round(median, 2))}"
+        if not atlas.single:
+            text += f"; the model beats that climatology in {atlas.share(seasonal > 0, seasonal.notnull())} of {atlas.whole}"
+        weak = median < 0.1 < atlas.quartiles(nse)[1]
+        text += (
+            ". It knows little beyond the seasonal cycle, so read its drivers as drivers of that cycle."
+            if weak
+            else "."
+        )
+        yield Finding("Beyond the seasons", text, caution=weak)
+
+    rows = []
+    for metric, name in _METRICS.items():
+        low, median, high = atlas.quartiles(scores.sel(metric=metric))
+        name += f" ({study.units})" if metric in ("rmse", "mae") and study.units else ""
+        if np.isfinite(median):
+            cells = [median] if atlas.single else [low, median, high]
+            rows.append(
+                [
+                    name,
+                    *(
+                        number(x) if metric in ("rmse", "mae") else f"{x:z.2f}".replace("-", "−")
+                        for x in cells
+                    ),
+                ]
+            )
+    header = ["Value"] if atlas.single else ["Lower quartile", "Median", "Upper quartile"]
+    yield Table(
+        f"Skill in predicting {study.target}{'' if atlas.single else f', over {atlas.whole}'}.",
+        ["Score", *header],
+        rows,
+    )
+    caption = "An NSE of 1 is perfect, and 0 is no better than the cell's mean."
+    yield Gallery(caption, atlas.show(nse, "Skill of the model", label="NSE", **_SKILL_SCALE), leads=True)
+    yield Gallery(
+        "Above zero, the model predicts better than the mean of each calendar month.",
+        atlas.show(seasonal, _METRICS["climatology_skill"], label="Skill score", **_SKILL_SCALE),
+    )
+
+
+def _skill_finding(digest: Digest, atlas: Atlas, study: Study, nse: xr.DataArray) -> Finding:
+    median, bar = number(round(atlas.quartiles(nse)[1], 2)), f"NSE above {number(digest.min_skill)}"
+    if not digest.any_skill:
+        text = f"The model has no skill ({bar}) anywhere; the median NSE is {median}. What follows describes the model, not {study.target}."
+    elif atlas.single:
+        text = f"The NSE is {median}."
+    else:
+        share = atlas.share(digest.trusted, digest.explained)
+        text = f"The model has skill ({bar}) in {share} of {atlas.whole}, and the median NSE is {median}."
+        text += " The rest is left out of what follows." if digest.greyed.any() else ""
+    poor = float(atlas.mean(digest.trusted, digest.explained)) < 0.5 or not digest.any_skill
+    return Finding("Skill", f"{text} {study.validation}", caution=poor or study.in_sample)
+
+
+def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
+    status = digest.maps["status"]
+    meanings = dict(zip(status.attrs["flag_values"], status.attrs["flag_meanings"].split(), strict=True))
+    counts = {name.replace("_", " "): int((status == flag).sum()) for flag, name in meanings.items()}
+    if left_out := {
+        name: count for name, count in counts.items() if count and name not in ("explained", "no data")
+    }:
+        reasons = listing(f"{count:,} ({name})" for name, count in left_out.items())
+        yield Finding(
+            "Coverage",
+            f"{counts['explained']:,} of {status.size:,} cells were explained. Besides cells with no data, left out were {reasons}.",
+        )
+        if atlas.has_maps:
+            best = status.min(digest.unmapped_dims, keep_attrs=True)
+            best = best.where(best != 1).assign_attrs(status.attrs)
+            yield Gallery(
+                "Blank cells have no data.", [atlas.map(best, "Cells that were explained", grey=False)]
+            )
+
+
+def leading_drivers(digest: Digest, atlas: Atlas) -> list[str]:
+    """The drivers by falling mean share, as many as get figures of their own."""
+    shares = atlas.mean(digest.maps["share"]).to_series().sort_values(ascending=False, kind="stable")
+    return list(shares.index[shares > 0][:MAX_DRIVERS])
+
+
+def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
+    if "share" not in digest.maps:
+        return
+    share = digest.maps["share"]
+    if not (names := leading_drivers(digest, atlas)):
+        yield Finding("Drivers", "No predictor has any effect on the model's predictions.", caution=True)
+        return
+    measure = {"shap": "mean |SHAP|", "breakdown": "mean |break-down|", None: "permutation importance"}[
+        digest.attribution
+    ]
+    leading = dominant_driver(share.where(digest.trusted))
+    led = driver_area(leading, area=digest.weights).to_series().sort_values(ascending=False, kind="stable")
+    mean_share = atlas.mean(share).to_series()
+    if atlas.single:
+        text = f"The strongest is {names[0]}, with {percent(mean_share[names[0]])} of the {measure}."
+    else:
+        first, *others = led.index[led > 0][:3]
+        text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
+        text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
+        close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
+        text += f" The runner-up is within {_CLOSE:.0%} of the leader in {close}."
+    yield Finding("Drivers", f"{text} {study.question(share)}")
+
+    columns = {"Mean share": mean_share.map(percent)}
+    if not atlas.single:
+        columns["Leads in"] = led.map(percent)
+    if digest.attribution:
+        strength = digest.maps["strength"]
+        units = labels.pretty_units(strength.attrs.get("units"))
+        columns[f"M{measure[1:]}" + f" ({units})" * bool(units)] = (
+            atlas.mean(strength).to_series().map(number)
+        )
+    order = mean_share.sort_values(ascending=False, kind="stable").index
+    summed = " A driver's lags and windows are summed before sizes are taken." if digest.attribution else ""
+    yield Table(
+        f"Drivers by {measure}{'' if atlas.single else f', over {atlas.scope}'}.{summed}",
+        ["Driver", *columns],
+        [[name, *(column[name] for column in columns.values())] for name in order],
+    )
+    if atlas.has_maps:
+        mapped = dominant_driver(atlas.flat(share))
+        yield Gallery(
+            f"The dominant driver has the largest {measure}.",
+            [atlas.map(mapped, "Dominant driver")],
+            leads=True,
+        )
+    top = float(np.nanmax(share.where(digest.trusted)))
+    scale = {"vmin": 0, "vmax": np.ceil(10 * top) * 10, "label": "Share (%)"}
+    percentages = (100 * share).assign_attrs(share.attrs)
+    yield Gallery(
+        f"Each driver's share of the cell's {measure}.",
+        [p for name in names for p in atlas.show(percentages.sel(driver=name), f"Share of {name}", **scale)],
+    )
+    margin = dominant_driver(share).reset_coords("margin")["margin"].assign_attrs(share.attrs)
+    if len(names) > 1:
+        yield Gallery(
+            "The margin is 0 for a tie, and 1 where a single driver does everything.",
+            atlas.show(
+                margin, "Margin of the dominant driver", vmin=0, vmax=1, label="1 − runner-up / leader"
+            ),
+        )
+    if (rows := digest.pool.drawn("shap")) is not None:
+        caption = "In the summary each dot is one cell at one time: to the right, the feature raised the prediction."
+        yield Gallery(caption, [picture(draw_beeswarm(rows), "SHAP summary")])
