@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from ..grid.axes import Labelled
+from ..grid.axes import Labelled, position
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
@@ -108,8 +108,16 @@ def drop_axis(data: xr.DataArray, dim: Hashable) -> xr.DataArray:
 
 
 def whole(data: xr.DataArray, *dims: Hashable) -> xr.DataArray:
-    """With some short dimensions in one chunk."""
-    return data if data.chunks is None else data.chunk(dict.fromkeys(dims, -1))
+    """With some dimensions in one chunk. Unlike ``chunk``, it leaves the labels in memory."""
+    if data.chunks is None:
+        return data
+    return data.copy(data=data.variable.chunk(dict.fromkeys(dims, -1)).data, deep=False)
+
+
+def placed_dims(data: Labelled) -> set[Hashable]:
+    """The dimensions along which latitude or longitude varies."""
+    positions = (position(data, role) for role in ("latitude", "longitude"))
+    return {dim for found in positions if found is not None for dim in found.dims}
 
 
 def along(

@@ -1,0 +1,97 @@
+"""Means over seasons, months or events."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import xarray as xr
+
+from ..grid import axes
+from ..grid.align import align, align_cells
+from ..grid.blocks import join_time
+from ..kernels.jit import Array
+from ..models.links import LINKS
+from .fields import Data, along, amounts, labelled
+
+_SEASONS = np.array(["DJF", "MAM", "JJA", "SON"], object)
+
+
+def group_means(values: Array, groups: Array) -> tuple[Array, Array]:
+    """The mean and the number of the finite values in each group of the last axis, in the groups' order."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.unique(groups[order], return_index=True)[1]
+    values = values[..., order]
+    valid = np.isfinite(values)
+    sums = np.add.reduceat(np.where(valid, values, 0), starts, axis=-1, dtype="f8")
+    counts = np.add.reduceat(valid, starts, axis=-1, dtype=int)
+    return sums / np.where(counts, counts, np.nan), counts
+
+
+def _means(values: Array, groups: Array) -> Array:
+    return group_means(values, groups)[0]
+
+
+def _by_calendar(values: xr.DataArray, by: str, time: Hashable) -> xr.DataArray:
+    if not axes.holds_dates(values[time]):
+        raise ValueError(f"{time!r} holds plain numbers, so it has no {by}s. Give it dates.")
+    months = values[time].dt.month.values
+    groups = months if by == "month" else months % 12 // 3
+    labels = np.unique(groups) if by == "month" else _SEASONS[np.unique(groups)]
+    means = along(_means, join_time(values, time), dim=time, dtypes=["f8"], new={by: labels}, groups=groups)
+    return means.transpose(by, ...)
+
+
+def _over_events(values: xr.DataArray, events: xr.DataArray, time: Hashable) -> xr.DataArray:
+    aligned = align(
+        {"data": values, "events": align_cells(events, values, what="The events", dim=time)}, time
+    )
+    return aligned["data"].where(aligned["events"].variable == 1).mean(time, dtype="f8")
+
+
+def _unexplained(cube: xr.Dataset) -> xr.DataArray:
+    predicted = cube["prediction"]
+    inverse = LINKS[predicted.attrs.get("link", "identity")].inverse
+    rest = cube["observed"] - xr.apply_ufunc(inverse, predicted, dask="parallelized")
+    return labelled(rest, cube["observed"], "residual", long_name="observed minus predicted")
+
+
+def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | None = None) -> Data:
+    """The mean over each season, each calendar month, or a set of events.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        Of a cube, every series is averaged, over the rows that were explained.
+    by : {"season", "month"} or xarray.DataArray
+        Or a boolean mask over time, or over time and cells, such as :func:`events` gives.
+    dim : str, optional
+        The time dimension, if it cannot be found.
+
+    Returns
+    -------
+    xarray.Dataset or xarray.DataArray
+        Like ``data``, with ``season`` (DJF, MAM, JJA, SON), ``month`` or nothing in place of time. A cube
+        with a target also gets ``residual``, observed minus predicted: the part that SHAP does not explain.
+    """
+    if not (
+        by.dtype == bool
+        if isinstance(by, xr.DataArray)
+        else isinstance(by, str) and by in ("season", "month")
+    ):
+        given = f"an array of {by.dtype}" if hasattr(by, "dtype") else repr(by)
+        raise ValueError(f"by must be 'season', 'month' or a boolean DataArray of events, not {given}.")
+    time = axes.time_dim(data, dim)
+    series = amounts(data, [time])
+    if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= series.keys():
+        series.setdefault("residual", _unexplained(data))
+
+    def mean(values: xr.DataArray) -> xr.DataArray:
+        means = _by_calendar(values, by, time) if isinstance(by, str) else _over_events(values, by, time)
+        return labelled(means.astype(np.result_type(values.dtype, "f4")), values, values.name)
+
+    if isinstance(data, xr.DataArray):
+        return mean(data)
+    return (
+        data.drop_vars(data.data_vars)
+        .drop_dims(time, errors="ignore")
+        .assign({name: mean(values) for name, values in series.items()})
+    )

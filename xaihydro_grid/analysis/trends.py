@@ -1,0 +1,139 @@
+"""Robust slopes of attributions: on their feature, and over the years."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import xarray as xr
+from scipy import special, stats
+
+from ..grid import axes
+from ..grid.blocks import join_time
+from ..kernels.jit import Array
+from .composites import group_means
+from .fields import along, field, labelled, title
+from .slopes import theil_sen
+
+_COMPLETE = 0.95  # of a cell's usual year: with less, the seasonal cycle would pass for change
+_MIN_YEARS = 3
+_MIN_YEARS_TESTED = 8
+
+
+def _per(units: str, other: str) -> str:
+    if not units or not other:
+        return ""
+    return "1" if units == other else units if other == "1" else f"({units})/({other})"
+
+
+def _slopes(x: Array, y: Array) -> Array:
+    x, y = np.broadcast_arrays(x, y)
+    return np.reshape([theil_sen(x[cell], y[cell]) for cell in np.ndindex(x.shape[:-1])], x.shape[:-1])
+
+
+def sensitivity(cube: xr.Dataset, *, dim: Hashable | None = None) -> xr.DataArray:
+    """The Theil–Sen slope of each feature's SHAP values on the feature (Li et al. 2022).
+
+    It summarises the whole record, and is not a derivative. It is exact, at a cost that grows as n log n.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        A cube with SHAP (else break-down) values, or any selection from one.
+    dim : str, optional
+        The time dimension, if it cannot be found.
+
+    Returns
+    -------
+    xarray.DataArray
+        ``(..., feature)``, NaN where the feature never varies. The coordinate ``slope_units`` has each
+        feature's units, and so has the attribute ``units`` where they are all the same.
+    """
+    if not isinstance(cube, xr.Dataset):
+        raise TypeError(
+            "sensitivity needs the features' values too. Pass the cube, or cube.sel(feature=...)."
+        )
+    effect, value = field(cube), field(cube, ("feature_value",))
+    time = axes.time_dim(effect, dim)
+    value, effect = xr.unify_chunks(join_time(value, time), join_time(effect, time))
+    slope = along(_slopes, value, effect, dim=time, dtypes=["f8"])
+    above = effect.attrs.get("units", "")
+    below = effect.coords.get("feature_units", xr.DataArray(""))
+    units = [_per(above, str(text)) for text in below.values.flat]
+    return labelled(
+        slope.assign_coords(slope_units=(below.dims, np.array(units, object).reshape(below.shape))),
+        effect,
+        "sensitivity",
+        long_name=f"slope of {title(effect)} on the feature",
+        units=units[0] if len(set(units)) == 1 else f"{above} per unit of the feature".strip(),
+    )
+
+
+def _mann_kendall(years: Array, values: Array, slope: float) -> float:
+    """The two-sided p-value, with the variance widened for the residuals' lag-1 autocorrelation."""
+    n = values.size
+    if n < _MIN_YEARS_TESTED:
+        return np.nan
+    if not np.ptp(values):
+        return 1.0
+    score = special.erfcinv(stats.kendalltau(years, values, method="asymptotic").pvalue)
+    rest = values - values.mean() - slope * (years - years.mean())
+    if rest.std() > 1e-5 * values.std():  # else it is only rounding
+        adjacent = np.diff(years) < 1.5 * np.median(np.diff(years))
+        lagged = np.mean((rest[1:] * rest[:-1])[adjacent]) * (n - 1) / (rest @ rest)
+        # Removing a mean and a slope lowers the sample autocorrelation by about (2 + 4ρ) / n.
+        memory = np.clip((n * lagged + 2) / (n - 4), 0, 0.95)
+        score *= np.sqrt((1 - memory) / (1 + memory))
+    return special.erfc(score)
+
+
+def _trends(values: Array, years: Array) -> tuple[Array, Array]:
+    means, counts = group_means(values, years)
+    years = np.unique(years).astype("f8")
+    slope, p = np.full(values.shape[:-1], np.nan), np.full(values.shape[:-1], np.nan)
+    for cell in map(tuple, np.argwhere(np.count_nonzero(counts, axis=-1) >= _MIN_YEARS)):
+        count = counts[cell]
+        kept = count >= _COMPLETE * np.median(count[count > 0])
+        if kept.sum() >= _MIN_YEARS:
+            slope[cell] = theil_sen(years[kept], means[cell][kept])
+            p[cell] = _mann_kendall(years[kept], means[cell][kept], slope[cell])
+    return slope, p
+
+
+def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
+    """Sen's slope of annual means, with a Mann–Kendall test that allows for autocorrelation.
+
+    The test's variance is multiplied by (1 + ρ) / (1 − ρ), where ρ is the bias-corrected lag-1
+    autocorrelation about the trend. A year with under 95% of the cell's usual data is left out.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        A cube, for its SHAP (else break-down) values, or any series. If time is a plain number, each
+        step counts as a year, and the slope is per unit of that number.
+    dim : str, optional
+        The time dimension, if it cannot be found.
+
+    Returns
+    -------
+    xarray.DataArray
+        The change a year, which needs 3 years. The coordinate ``p_value``, for :func:`significant`,
+        is two-sided and needs 8.
+    """
+    values = field(data)
+    time = axes.time_dim(values, dim)
+    dated = axes.holds_dates(values[time])
+    years = (values[time].dt.year if dated else values[time]).values
+    if np.unique(years).size < _MIN_YEARS:
+        raise ValueError(
+            f"A trend needs at least {_MIN_YEARS} years, and {time!r} has {np.unique(years).size}. "
+            "Use a longer record."
+        )
+    slope, p = along(_trends, join_time(values, time), dim=time, dtypes=["f8", "f8"], years=years)
+    step = "year" if dated else values[time].attrs.get("units", "step").split()[0]
+    units = values.attrs.get("units")
+    return labelled(
+        slope.assign_coords(p_value=(p.dims, p.data, {"units": "1", "long_name": "p-value of the trend"})),
+        values,
+        "trend",
+        long_name=f"trend in {title(values)}",
+        units=f"{step}-1" if units in (None, "", "1") else f"{units} {step}-1",
+    )
