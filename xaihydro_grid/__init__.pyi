@@ -39,3 +39,4 @@ from .methods.breakdown import BreakDown as BreakDown
 from .methods.importance import Importance as Importance
 from .methods.lime import LIME as LIME
 from .reporting.page import report as report
+from .storage.catalog import Catalog as Catalog

@@ -1,0 +1,300 @@
+"""What a job file may say. Reading one checks its keys and values, and opens no data."""
+
+import dataclasses
+import pkgutil
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field, StrictFloat, StrictInt
+
+import xaihydro_grid as xg
+
+from ..methods.base import Method
+from ..storage.settings import FileName, Settings, Several, beside, require_known
+
+#: A job names its estimator from this list, so that a job file can run no other code.
+ESTIMATORS = {
+    name: module
+    for module, names in {
+        "sklearn.ensemble": [
+            kind + task
+            for kind in ("RandomForest", "ExtraTrees", "HistGradientBoosting", "GradientBoosting")
+            for task in ("Regressor", "Classifier")
+        ],
+        "sklearn.tree": ["DecisionTreeRegressor", "DecisionTreeClassifier"],
+        "sklearn.linear_model": [
+            "LinearRegression",
+            "Ridge",
+            "Lasso",
+            "ElasticNet",
+            "PoissonRegressor",
+            "TweedieRegressor",
+            "LogisticRegression",
+        ],
+        "xgboost": ["XGBRegressor", "XGBClassifier"],
+        "lightgbm": ["LGBMRegressor", "LGBMClassifier"],
+    }.items()
+    for name in names
+}
+
+_MOMENT = r"-?\d+(\.\d+)?|\d+-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\d|3[01])([T ]\d\d?(:\d\d){0,2})?)?"
+
+Label = StrictInt | StrictFloat | str
+
+
+def _check_period(period: Any) -> tuple[str, str]:
+    ends = [str(end) for end in (period if isinstance(period, list) else [period, period])]
+    if len(ends) != 2 or not all(re.fullmatch(_MOMENT, end) for end in ends):
+        raise ValueError(f"Expected [first, last], such as [1991, 2020-06-30], not {period!r:.60}.")
+    return ends[0], ends[1]
+
+
+def _check_range(ends: Any) -> Any:
+    if not isinstance(ends, list) or len(ends) != 2:
+        raise ValueError(f"Expected two numbers in brackets, such as [-10, 40], not {ends!r:.60}.")
+    return ends
+
+
+Period = Annotated[tuple[str, str], pydantic.BeforeValidator(_check_period)]
+Range = Annotated[tuple[StrictFloat, StrictFloat], pydantic.BeforeValidator(_check_range)]
+
+
+class Region(Settings):
+    lat: Range = (-90, 90)
+    lon: Range = (-180, 180)
+
+
+class Point(Settings):
+    lat: StrictFloat = Field(ge=-90, le=90)
+    lon: StrictFloat
+
+
+class Predictors(Settings):
+    variables: Several[str] = Field(default_factory=list)
+    #: A variable named only here gives its lags, but not its present value.
+    lags: dict[str, Several[StrictInt]] = Field(default_factory=dict)
+    rolling: dict[str, dict[int, Several[str]]] = Field(default_factory=dict)
+    anomalies: bool | Several[str] = False
+    detrend: bool | Several[str] = False
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"variables": given} if isinstance(given, list | str) else given
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not self.names:
+            raise ValueError("The key 'variables' is missing.")
+        require_known(self.rolling, self.variables, "predictor in rolling")
+        for chosen in (self.anomalies, self.detrend):
+            require_known(() if isinstance(chosen, bool) else chosen, self.names, "predictor")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.variables, *self.lags]))
+
+
+class Target(Settings):
+    #: One variable, or several joined by ``+``.
+    variable: str
+    name: str | None = None
+    anomalies: bool = False
+    detrend: bool = False
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"variable": given} if isinstance(given, str) else given
+
+    @property
+    def terms(self) -> list[str]:
+        return [term.strip() for term in self.variable.split("+")]
+
+
+class Fitting(Settings):
+    """An estimator to fit. The keys after ``parameters`` are those of `fit`, and have its defaults."""
+
+    estimator: str
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    per: Literal["cell", "grid"] | None = None
+    cv: StrictInt | None = None
+    gap: StrictInt | None = None
+    target_class: Label | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_estimator(self) -> Self:
+        require_known([self.estimator], ESTIMATORS, "estimator")
+        require_known(self.parameters, self._estimator_class()().get_params(), f"{self.estimator} parameter")
+        if hasattr(estimator := self.make_estimator(), "_parameter_constraints"):
+            estimator._validate_params()  # which scikit-learn would put off until the first fit
+        return self
+
+    def _estimator_class(self) -> Any:
+        module = ESTIMATORS[self.estimator]
+        try:
+            return pkgutil.resolve_name(f"{module}:{self.estimator}")
+        except ModuleNotFoundError:
+            raise ValueError(f"{self.estimator} needs {module}. Run: pip install {module}") from None
+
+    def make_estimator(self) -> Any:
+        return self._estimator_class()(**self.parameters)
+
+
+class ModelFile(Settings):
+    """A model fitted earlier. The keys after ``file`` are those of `wrap`, for a booster's own file."""
+
+    file: FileName
+    features: Several[str] | None = None
+    target_class: Label | None = None
+    output: StrictInt | None = None
+    units: str | None = None
+    missing_value: StrictFloat | None = None
+
+
+def _read_model(given: Any) -> Fitting | ModelFile | None:
+    if given is None or str(given).lower() == "none":
+        return None
+    if isinstance(given, str):
+        given = {"file" if "." in given or "/" in given else "estimator": given}
+    if isinstance(given, dict) and not {"estimator", "file"} & given.keys():
+        require_known(given, Fitting.model_fields | ModelFile.model_fields, "key")
+        raise ValueError("Give either 'estimator', to fit a model, or 'file', to load one.")
+    return (ModelFile if isinstance(given, dict) and "file" in given else Fitting).model_validate(given)
+
+
+class Reference(Settings):
+    """A background made of the job's predictors, from other data or another period."""
+
+    period: Period | None = None
+    data: Several[FileName] | None = None
+
+
+def method_classes() -> dict[str, Any]:
+    """Every public method. Only names with a capital are imported to find them."""
+    classes = {name: getattr(xg, name) for name in xg.__all__ if name[0].isupper()}  # type: ignore[attr-defined]
+    return {
+        name: each
+        for name, each in classes.items()
+        if dataclasses.is_dataclass(each) and issubclass(each, Method)
+    }  # type: ignore[arg-type]
+
+
+class MethodCall(Settings):
+    name: str
+    options: dict[str, Any]
+    background: Reference | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = {given: None}
+        if not isinstance(given, dict) or len(given) != 1:
+            raise ValueError(f"Write each as '- ALE' or '- ALE: {{bins: 10}}', not {given!r:.60}.")
+        ((name, options),) = given.items()
+        classes = method_classes()
+        require_known([name], classes, "method")
+        if not isinstance(options := {} if options is None else options, dict):
+            raise ValueError(f"Write the options of {name} as {{option: value}}, not {options!r:.60}.")
+        known = {field.name: field for field in dataclasses.fields(classes[name]) if field.init}
+        require_known(options, known, f"{name} option")
+        for key, value in options.items():
+            if isinstance(known[key].default, bool) and not isinstance(value, bool):
+                raise ValueError(f"{name}: {key} must be true or false, not {value!r}.")
+        options = dict(options)
+        background = options.pop("background") if isinstance(options.get("background"), dict) else None
+        try:
+            classes[name](**options)
+        except TypeError as error:
+            raise ValueError(f"{name}: an option in {options} is of the wrong kind ({error}).") from error
+        return {"name": name, "options": options, "background": background}
+
+    def make(self, **more: Any) -> Method:
+        return getattr(xg, self.name)(**self.options, **more)
+
+
+class Mask(Settings):
+    """Where a variable lies between two limits or, with neither, is not zero."""
+
+    variable: str
+    above: StrictFloat | None = None
+    below: StrictFloat | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"variable": given} if isinstance(given, str) else given
+
+
+class Events(Settings):
+    """The target's extremes, with the options of `events`."""
+
+    quantile: StrictFloat | None = None
+    above: StrictFloat | None = None
+    below: StrictFloat | None = None
+    gap: StrictInt | None = None
+
+
+class Where(Settings):
+    """What is explained: the rows that meet all of these."""
+
+    period: Period | None = None
+    region: Region | None = None
+    point: Point | None = None
+    mask: Mask | None = None
+    events: Events | None = None
+
+
+class Job(Settings):
+    """A whole job file. A key that is left out takes the default of the function that it is passed to."""
+
+    data: Several[FileName]
+    catalog: FileName | None = None
+    coordinates: Several[str] = Field(default_factory=list)
+    period: Period | None = None
+    region: Region | None = None
+    select: dict[str, Label | list[Label]] = Field(default_factory=dict)
+    predictors: Predictors
+    target: Target | None = None
+    model: Annotated[Fitting | ModelFile | None, pydantic.PlainValidator(_read_model)] = None
+    methods: Several[MethodCall]
+    where: Where = Where()
+    missing: Literal["skip", "model"] | None = None
+    min_samples: StrictInt | None = None
+    dim: str | None = None
+    seed: StrictInt | None = Field(None, ge=0)
+    output: FileName
+    figures: bool | FileName = True
+    report: bool | FileName = True
+
+    @pydantic.field_validator("methods", mode="before")
+    @classmethod
+    def _list_methods(cls, given: Any) -> Any:
+        return [{name: options} for name, options in given.items()] if isinstance(given, dict) else given
+
+    @pydantic.model_validator(mode="after")
+    def _check_needs(self) -> Self:
+        for call in self.methods:
+            if self.model is None and call.make().needs_model:
+                raise ValueError(
+                    f"{call.name} needs a model. Add one, such as 'model: RandomForestRegressor'."
+                )
+            if self.target is None and call.make().needs_target:
+                raise ValueError(f"{call.name} needs a target. Name its variable with 'target'.")
+        if self.target is None and (isinstance(self.model, Fitting) or self.where.events is not None):
+            raise ValueError(
+                "Fitting a model, or finding events, needs a target. Name its variable with 'target'."
+            )
+        if self.target and self.target.variable in self.predictors.variables:
+            raise ValueError(
+                f"The target {self.target.variable!r} would predict itself. Take it out of predictors.variables; "
+                "to use its past, name it under lags alone."
+            )
+        if isinstance(self.report, str) and not self.report.lower().endswith(".html"):
+            raise ValueError(f"report: The name must end in .html, unlike {self.report!r}.")
+        return self
+
+
+def cube_of(path: Path) -> Path:
+    """The cube at a path, or the one that a job file writes."""
+    return beside(path.parent, Job.read(path).output) if path.suffix.lower() in {".yaml", ".yml"} else path

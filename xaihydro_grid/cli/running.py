@@ -1,0 +1,193 @@
+"""Run a job: the cube first, then the figures and the report, which can fail without harming it."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import xarray as xr
+
+import xaihydro_grid as xg
+
+from ..grid import axes
+from ..grid.status import Status
+from ..storage.cube import check_target
+from ..storage.progress import progress
+from ..storage.settings import beside
+from . import one_line
+from .job import Job
+from .plan import Plan
+
+#: Writes one file from a cube.
+Product = Callable[[xr.Dataset, Path], Any]
+
+
+def run_job(
+    path: Path,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> None:
+    started = time.monotonic()
+    job = Job.read(path)
+    output, products = beside(path.parent, job.output), products_of(job, path.parent)
+    check_target(output, overwrite=overwrite, resume=resume)
+    for product in products:
+        _require_free(product, overwrite=overwrite or resume)
+    plan = Plan.of(job, path.parent)
+    cube = plan.cube(_seed(job, output, resume=resume))
+    click.echo(describe(plan, cube))
+    with _cluster(workers, scheduler):
+        xg.save(cube, output, overwrite=overwrite, resume=resume, progress=True)
+    with xg.open_cube(output) as saved:
+        click.echo(f"Wrote {output} in {duration(time.monotonic() - started)}: {_outcome(saved)}.")
+        for product, make in products.items():
+            try:
+                product.unlink(missing_ok=True)  # it shows an earlier cube
+                _write(make, saved, product)
+            except Exception as error:
+                click.echo(f"Skipped {product.name}: {one_line(error)}", err=True)
+
+
+def run_demo(folder: Path) -> None:
+    files = {
+        folder / file.name: file.read_bytes() for file in (resources.files(__package__) / "demo").iterdir()
+    }
+    job = folder / "job.yaml"
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise FileExistsError(
+                f"{path} is not the demo's own, so it is kept. Use 'run' on it, or choose another --out."
+            )
+    ran_before = job.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        path.write_bytes(content)
+    click.echo("The first run on a machine also compiles, for about 20 s.")
+    run_job(job, overwrite=ran_before)
+    click.echo(f"Open the report in a browser. To try other settings, edit {job}.")
+
+
+def report_cube(cube: Path, page: Path, *, overwrite: bool) -> None:
+    if page.suffix.lower() != ".html":
+        raise ValueError(f"The report's name must end in .html, unlike {page}.")
+    with xg.open_cube(cube) as saved:
+        _require_free(page, overwrite=overwrite)
+        _write(_report, saved, page.expanduser())
+
+
+def describe(plan: Plan, cube: xr.Dataset) -> str:
+    cells = " x ".join(f"{size:,} {dim}" for dim, size in cube["status"].sizes.items()) or "one cell"
+    steps = plan.X.sizes[axes.time_dim(plan.X, plan.job.dim)]
+    methods = ", ".join(call.name for call in plan.job.methods)
+    return f"{methods}: {cells}, {steps:,} time steps, {cube.sizes['feature']} features."
+
+
+def duration(seconds: float) -> str:
+    size, unit = next(
+        each
+        for each in [(86400, "days"), (3600, "h"), (60, "min"), (1, "s")]
+        if each[0] == 1 or seconds >= 2 * each[0]
+    )
+    return f"{max(1, round(seconds / size)):,} {unit}"
+
+
+def products_of(job: Job, folder: Path) -> dict[Path, Product]:
+    """What follows the cube. By default it lies beside the cube, and shares its name."""
+    output = beside(folder, job.output)
+    products: dict[Path, Product] = {}
+    if job.figures:
+        figures = (
+            output.parent / f"{output.stem}_figures" if job.figures is True else beside(folder, job.figures)
+        )
+        products |= {
+            figures / f"{draw.__name__[1:]}.png": partial(_figure, draw)
+            for draw in (_dominant_driver, _hovmoller)
+        }
+    if job.report:
+        products[output.with_suffix(".html") if job.report is True else beside(folder, job.report)] = _report
+    return products
+
+
+def _seed(job: Job, output: Path, *, resume: bool) -> int:
+    if job.seed is not None:
+        return job.seed
+    if resume:
+        with suppress(FileNotFoundError, KeyError):
+            return progress(output).provenance["seed"]
+    return secrets.randbits(32)
+
+
+@contextmanager
+def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        if workers or scheduler:
+            import distributed  # slow to import
+
+            address = scheduler or stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    # Without a dashboard the scheduler still serves health checks, by default on a fixed port.
+                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                )
+            )
+            client = stack.enter_context(distributed.Client(address))
+            if not client.nthreads():
+                click.echo(f"Waiting for workers to join {scheduler}.", err=True)
+        yield
+
+
+def _require_free(path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} already exists. Choose another path, or replace it with --overwrite.")
+
+
+def _outcome(cube: xr.Dataset) -> str:
+    counts = np.bincount(cube["status"].values.astype(int).ravel(), minlength=len(Status))
+    explained, *others = (
+        f"{counts[kind]:,} {kind.name.lower().replace('_', ' ')}" for kind in Status if counts[kind]
+    )
+    return ", ".join([explained.replace(" ", " cells " if counts[0] > 1 else " cell "), *others])
+
+
+def _write(make: Product, cube: xr.Dataset, path: Path) -> None:
+    import matplotlib  # slow to import, and best left until the job is known to be valid
+
+    matplotlib.use("agg")
+    make(cube, path)
+    click.echo(f"Wrote {path}")
+
+
+def _report(cube: xr.Dataset, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    xg.report(cube, path)
+
+
+def _figure(draw: Callable[[xr.Dataset], Any], cube: xr.Dataset, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    try:
+        draw(cube)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        plt.savefig(path, dpi=200)
+    finally:
+        plt.close()
+
+
+def _dominant_driver(cube: xr.Dataset) -> None:
+    xg.plot.map(xg.dominant_driver(cube))
+
+
+def _hovmoller(cube: xr.Dataset) -> None:
+    xg.plot.hovmoller(xg.by_driver(cube), col="driver", col_wrap=2)

@@ -1,0 +1,137 @@
+"""Find a job's variables, and cut them to its period and region."""
+
+import re
+from collections.abc import Hashable, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..grid import axes
+from ..grid.align import align_cells
+from ..grid.time import label
+from ..storage.catalog import Catalog, Source
+from ..storage.settings import beside, require_known
+from .job import Job, Label, Period, Region
+
+Variables = dict[str, xr.DataArray]
+
+_EDGE = 1e-4  # degrees: a centre on a region's edge is inside, in float32 too
+_DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+
+
+def read_variables(job: Job, folder: Path, names: Sequence[str]) -> Variables:
+    """The named variables, lazily, after the job's selections."""
+    found = _find(job, folder, [*names, *job.coordinates])
+    labels = {key for array in found.values() for key in [*array.dims, *array.coords] if array[key].ndim == 1}
+    require_known(job.select, sorted(map(str, labels)), "coordinate in select")
+    selected = {name: reduce(_select, job.select.items(), array) for name, array in found.items()}
+    coordinates = {name: selected[name].compute() for name in job.coordinates}
+    return {name: _cut(selected[name], job, coordinates) for name in names}
+
+
+def _find(job: Job, folder: Path, names: Sequence[str]) -> Variables:
+    path = beside(folder, job.catalog or "data_catalog.yaml")
+    catalog = Catalog(path) if job.catalog or path.exists() else None
+    listed = list(catalog or ())
+    paths = [entry for entry in job.data if entry not in listed]
+    for entry in paths:
+        if not re.search(r"[./\\*?]", entry) and not beside(folder, entry).exists():
+            if catalog is None:
+                raise ValueError(
+                    f"data: {entry!r} is no file, and there is no {path} to list it. Set 'catalog'."
+                )
+            require_known([entry], listed, "source")
+    sources = {entry: catalog.fields(entry) for entry in job.data if catalog and entry in listed}
+    if paths:
+        sources[", ".join(paths)] = Source(uri=paths).fields(folder)
+
+    require_known(names, [name for fields in sources.values() for name in fields], "variable")
+    found = {}
+    for name in names:
+        holder, *others = (source for source, fields in sources.items() if name in fields)
+        if others:
+            raise ValueError(f"Both {holder} and {others[0]} hold {name!r}. Rename one in the catalog.")
+        found[name] = sources[holder][name][name]
+    return found
+
+
+def _select(array: xr.DataArray, choice: tuple[str, Label | list[Label]]) -> xr.DataArray:
+    key, wanted = choice
+    if key not in [*array.dims, *array.coords] or array[key].ndim != 1:
+        return array
+    held = array[key].values
+    # As text, so that 0.1 finds its float32 and 850 finds 850.0.
+    texts = [_text(value) for value in held]
+    chosen = [_text(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
+    require_known(chosen, texts, f"value of {key}")
+    positions = np.flatnonzero(np.isin(texts, chosen))
+    return array.isel(
+        {array[key].dims[0]: positions if isinstance(wanted, list) or len(positions) > 1 else positions[0]}
+    )
+
+
+def _text(value: Any) -> str:
+    return value.decode().strip() if isinstance(value, bytes) else str(value).strip().removesuffix(".0")
+
+
+def _cut(array: xr.DataArray, job: Job, coordinates: Variables) -> xr.DataArray:
+    for name, values in coordinates.items():
+        placed = align_cells(values, array, what=repr(name), of=repr(array.name), dim=job.dim)
+        array = array.assign_coords({name: placed.variable})
+    masks = [in_region(array, job.region)] if job.region else []
+    if job.period and (job.dim in array.dims or axes.find_time(array) is not None):
+        masks.append(in_period(array, job.period, job.dim))
+    for mask in masks:
+        for dim in mask.dims:
+            kept = np.flatnonzero(mask.any([other for other in mask.dims if other != dim]))
+            array = array.isel({dim: slice(kept[0], kept[-1] + 1) if np.ptp(kept) < len(kept) else kept})
+    return array
+
+
+def in_period(array: xr.DataArray, period: Period, dim: Hashable | None) -> xr.DataArray:
+    """Whether each time lies in a period. Both ends count in full, so ``2020`` runs to the year's end."""
+    time = array[axes.time_dim(array, dim)].reset_coords(drop=True)
+
+    def since(moment: str) -> xr.DataArray:
+        if not axes.holds_dates(time):
+            if "-" in moment[1:]:
+                raise ValueError(
+                    f"The times of {array.name!r} are plain numbers, so {moment} is none of them."
+                )
+            return time - float(moment)
+        parts = zip(_DATE_PARTS, map(int, re.findall(r"\d+", moment)), strict=False)
+        return reduce(
+            lambda total, part: 100 * total + getattr(time.dt, part[0]) - part[1], parts, xr.DataArray(0)
+        )
+
+    inside = (since(period[0]) >= 0) & (since(period[1]) <= 0)
+    if not inside.any():
+        raise ValueError(
+            f"The period {period[0]} to {period[1]} holds no time of {array.name!r}, "
+            f"which runs from {label(time, 0)} to {label(time, -1)}. Give [first, last] within that."
+        )
+    return inside
+
+
+def in_region(array: xr.DataArray, region: Region) -> xr.DataArray:
+    """Whether each cell's centre lies in a box. Longitude runs east from the first limit to the second."""
+    lat, lon = axes.position(array, "latitude"), axes.position(array, "longitude")
+    if lat is None or lon is None:
+        raise ValueError(
+            f"A region needs latitude and longitude, which {array.name!r} lacks. "
+            "Name the variables that hold them under 'coordinates'."
+        )
+    (south, north), (west, east) = sorted(region.lat), region.lon
+    width = east - west if east >= west else (east - west) % 360
+    inside = (
+        (lat >= south - _EDGE) & (lat <= north + _EDGE) & ((lon - west + _EDGE) % 360 <= width + 2 * _EDGE)
+    )
+    if not inside.any():
+        spans = [f"{float(each.min()):g} to {float(each.max()):g}" for each in (lat, lon)]
+        raise ValueError(
+            f"The region holds no cell of {array.name!r}, which spans lat {spans[0]} and lon {spans[1]}."
+        )
+    return inside
