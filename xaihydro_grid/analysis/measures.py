@@ -6,8 +6,10 @@ from scipy.stats import rankdata
 
 from ..grid.axes import Labelled
 from ..kernels.jit import Array
-from ..methods.importance import SIGNED
 from .fields import field, labelled, require_dim, whole
+
+#: The measures whose sign is a direction. For the others, a negative value is no importance at all.
+SIGNED = ("pearson", "spearman", "kendall", "src")
 
 
 def ranks(data: Labelled) -> xr.DataArray:

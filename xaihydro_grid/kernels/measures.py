@@ -16,7 +16,7 @@ MODEL_FREE = (*CORRELATIONS, "src", *CLASS_MEASURES)
 
 VALUE, NULL, P = range(3)
 
-#: The shortest record whose seasonal cycle can be told from the rest: two years, less a few rows lost to lags.
+#: The shortest record whose seasonal cycle can be told from the rest: two years, less rows lost to lags.
 _MIN_YEARS = 1.9
 
 
@@ -51,7 +51,7 @@ def model_free(
 
 
 class _Sample:
-    """Series without gaps, the target last. Whatever two measures share is computed once, when first needed."""
+    """Series without gaps, the target last. What measures share is computed once, when first needed."""
 
     def __init__(self, series: Array, steps: Array, steps_per_year: float, shifts: int) -> None:
         self.series, self.shifts = series, shifts

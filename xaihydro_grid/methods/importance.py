@@ -16,8 +16,6 @@ from .shap import SHAP
 
 MODEL_BASED = ("permutation", "relearn", "shapley", "sfimp", "kappa_ale", "ale")
 MEASURES = (*CORRELATIONS, "src", *MODEL_BASED, *CLASS_MEASURES)
-#: The measures whose sign is a direction. For the others, a negative value is no importance at all.
-SIGNED = (*CORRELATIONS, "src")
 _MIN_SHIFTS = 10
 
 

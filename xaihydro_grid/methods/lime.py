@@ -50,7 +50,8 @@ class LIME(Method):
     def __post_init__(self) -> None:
         if not isinstance(self.kernel_width, Real) or not _WIDTHS[0] <= self.kernel_width <= _WIDTHS[1]:
             raise ValueError(
-                f"LIME: kernel_width must be a number from {_WIDTHS[0]} to {_WIDTHS[1]}, not {self.kernel_width!r}."
+                f"LIME: kernel_width must be a number from {_WIDTHS[0]} to {_WIDTHS[1]}, "
+                f"not {self.kernel_width!r}."
             )
         if self.n_features is not None:
             check_count(self, "n_features")
@@ -60,7 +61,7 @@ class LIME(Method):
     def outputs(self, setup: Setup) -> list[Output]:
         if self.samples < (least := _SAMPLES_PER_FEATURE * (len(setup.features) + 1)):
             raise ValueError(
-                f"LIME: samples={self.samples} cannot fit {len(setup.features)} features. Use at least {least}."
+                f"LIME: samples must be at least {least} for these features, not {self.samples}."
             )
         attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
         attrs |= {"background": "cell", "link": "identity", "kernel_width": self.kernel_width}

@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 8192
 
 @singledispatch
 def changes(model: Predictor, rows: Array, background: Background, steps: Array | None) -> Array:
-    """Each feature's change, as (row, feature), when it is fixed at its step, or alone if ``steps`` is None."""
+    """(row, feature): the change when each feature is fixed at its step, or alone if ``steps`` is None."""
     others, n_features = background.required_rows(), rows.shape[1]
     result, base = np.empty(rows.shape), model.expected(background)
     for part in batches(len(rows), others.size * n_features):
