@@ -101,3 +101,11 @@ def drivers(data: Labelled) -> list[str]:
 
 def feature_units(data: Labelled) -> list[str]:
     return feature_labels(data, "feature_units", [""] * data.sizes["feature"])
+
+
+def units(data: xr.DataArray) -> str:
+    return str(data.attrs.get("units", ""))
+
+
+def is_grid_mapping(variable: xr.DataArray) -> bool:
+    return not {"grid_mapping_name", "crs_wkt", "spatial_ref"}.isdisjoint(variable.attrs)

@@ -1,7 +1,7 @@
 """The shape of a method: a frozen dataclass of options that declares its outputs and fills them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -89,6 +89,19 @@ def check_choice(method: Method, option: str, choices: Collection[Any]) -> None:
         raise ValueError(
             f"{type(method).__name__}: {option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
         )
+
+
+def freeze_names(method: Method, *options: str) -> None:
+    """Keep options that list features as tuples of distinct names. One name counts as a list."""
+    for option in options:
+        if (names := getattr(method, option)) is not None:
+            if not isinstance(names, Iterable):
+                raise ValueError(
+                    f"{type(method).__name__}: {option} must be a list of feature names, not {names!r}."
+                )
+            object.__setattr__(
+                method, option, (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+            )
 
 
 def feature_columns(method: Method, names: Sequence[str], setup: Setup) -> list[int]:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from ..kernels.jit import Array
 from ..models.base import Groups, Predictor, Traits
 from ..models.folds import Fitted
+
+PerRow = TypeVar("PerRow", Array, tuple[Array, ...])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,17 @@ class Setup:
     steps_per_year: float | None
     #: Each time's position on the model's training time axis, or -1.
     training_positions: Array
+    #: Whether the model came from ``fit``, so that it can be fitted again.
+    can_relearn: bool = False
 
     @property
     def n_times(self) -> int:
         return len(self.steps)
+
+    @property
+    def replacement_cost(self) -> float:
+        """The rough cost of a prediction with one feature replaced, in predictions."""
+        return 0.3 if self.model and self.model.exact else 1.0
 
     @property
     def each_feature(self) -> Groups:
@@ -66,24 +76,27 @@ class Cell:
     reference_is_shared: bool = False
     #: For methods that ask: the model refitted with each feature in turn shuffled.
     relearned: Sequence[Fitted] = ()
+    #: Where the rows of several cells were joined into one: how many the first one gave.
+    rows_per_cell: int | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """A random stream of this cell and method alone."""
         return np.random.default_rng(self.key)
 
-    def each_model(self, compute: Callable[[Predictor, Array], Array], fitted: Fitted | None = None) -> Array:
+    def rows(self, index: Array) -> Array:
+        """``X[index]`` for increasing positions, without a copy when they are all."""
+        return self.X if len(index) == len(self.X) else self.X.take(index, axis=0)
+
+    def each_model(
+        self, compute: Callable[[Predictor, Array], PerRow], fitted: Fitted | None = None
+    ) -> PerRow:
         """Call ``compute(model, index)`` for the rows ``X[index]`` that each model answers for.
 
-        The results, whose first axis runs over those rows, are joined in row order.
+        The results, arrays or tuples of arrays whose first axis runs over those rows, are joined in row order.
         """
         parts = self.models(fitted)
-        if len(parts) == 1:
-            return compute(*parts[0])
-        joined = np.concatenate([compute(model, index) for model, index in parts])
-        result = np.empty_like(joined)
-        result[np.concatenate([index for _, index in parts])] = joined
-        return result
+        return join_rows([compute(model, index) for model, index in parts], [index for _, index in parts])
 
     def models(self, fitted: Fitted | None = None) -> list[tuple[Predictor, Array]]:
         """Each model, with the positions in ``X`` of the rows that it answers for."""
@@ -103,7 +116,7 @@ class Cell:
     def predict_replaced(self, pool: Array, donors: Array, groups: Groups) -> Array:
         """``Predictor.predict_replaced`` for all rows of ``X``."""
         return self.each_model(
-            lambda model, index: model.predict_replaced(self.X[index], pool, donors[index], groups)
+            lambda model, index: model.predict_replaced(self.rows(index), pool, donors[index], groups)
         )
 
     @property
@@ -112,3 +125,13 @@ class Cell:
         if self.y is None:
             raise ValueError("This method used the target, but did not declare needs_target = True.")
         return self.y
+
+
+def join_rows(results: Sequence[PerRow], indices: Sequence[Array]) -> PerRow:
+    """Join the results for several sets of rows, in the order of their positions."""
+    if len(results) == 1:
+        return results[0]
+    order = np.argsort(np.concatenate(indices), kind="stable")
+    if isinstance(results[0], tuple):
+        return tuple(np.concatenate(parts).take(order, axis=0) for parts in zip(*results, strict=True))
+    return np.concatenate(results).take(order, axis=0)

@@ -1,18 +1,19 @@
 """What every fitted model can do. Trees and linear models override these with faster, exact forms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from ..kernels import coalitions
+from ..kernels.batches import batches
 from ..kernels.jit import Array
 
 Groups = Sequence[Sequence[int]]
 
-#: The most values (rows times features) that one call of a model is given.
-BATCH_VALUES = 2**21
+NO_MISSING = 'This model does not accept missing values. Leave out missing="model" to skip such rows.'
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,6 @@ class Traits:
     def exact(self) -> bool:
         """Whether Shapley values come in closed form."""
         return self.kind != "black box"
-
-
-def batches(count: int, values_each: int) -> Iterator[slice]:
-    """Split ``range(count)`` so that each part holds a bounded number of values."""
-    size = max(1, BATCH_VALUES // max(1, values_each))
-    return (slice(start, start + size) for start in range(0, count, size))
 
 
 class Predictor(ABC):
@@ -80,14 +75,13 @@ class Predictor(ABC):
                 result[part, :, g] = self.predict(changed.reshape(-1, n_features)).reshape(-1, n_alternatives)
         return result
 
-    def shapley(self, rows: Array, background: "Background", focus: int | None = None) -> Array:
-        """Exact Shapley values, as a (row, feature) array.
+    def shapley(self, rows: Array, background: "Background") -> Array:
+        """Exact Shapley values, as a (row, feature) array."""
+        return coalitions.shapley(self.predict, rows, background.required_rows())
 
-        With ``focus``, each other feature's share of its interaction with that feature instead.
-        """
-        from .coalitions import enumerate_shapley  # which is written in terms of this protocol
-
-        return enumerate_shapley(self, rows, background, focus)
+    def interactions(self, rows: Array, background: "Background") -> Array:
+        """Half of each pair's Shapley interaction, as (row, feature, feature) with an empty diagonal."""
+        return coalitions.interactions(self.predict, rows, background.required_rows())
 
     def expected(self, background: "Background") -> float:
         """The mean prediction over the background: what Shapley values start from."""
@@ -104,6 +98,8 @@ class Background:
     shared: bool = False
     #: The explained rows are among these rows.
     holds_explained: bool = False
+    #: Each cell has only a few rows to explain.
+    few_explained: bool = False
 
     def required_rows(self) -> Array:
         if self.rows is None:

@@ -1,0 +1,236 @@
+"""Put arrays from different files on the same cells and times, or say why they do not fit."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..kernels.jit import Array
+from . import axes
+from .time import label, mismatch, positions_in
+
+_REGRID = "Regrid one to the other, or select the same cells of both."
+
+
+def align(arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None) -> dict[str, xr.DataArray]:
+    """Give all arrays the same dimension names, cells and (shared) times. The first of the fullest sets the labels.
+
+    An array may lack dimensions, as a static field lacks time.
+    """
+    tidied = {name: _tidy(array, name, dim) for name, array in arrays.items()}
+    leader = max(tidied, key=lambda name: _rank(tidied[name], dim))
+    like = tidied[leader]
+    result = {
+        name: array
+        if name == leader
+        else align_cells(array, like, what=repr(name), of=repr(leader), dim=dim, subset=False)
+        for name, array in tidied.items()
+    }
+    # A length-one level that only some of the arrays have is no cell dimension.
+    lone = [
+        d
+        for d in like.dims
+        if like.sizes[d] == 1 and d != "feature" and d != _time_of(like, dim) and axes.is_vertical(like[d])
+    ]
+    result = {name: array.squeeze([d for d in lone if d in array.dims]) for name, array in result.items()}
+    return _share_times(result, dim)
+
+
+def align_cells(
+    other: xr.DataArray,
+    like: axes.Labelled,
+    *,
+    what: str,
+    of: str = "the data",
+    dim: Hashable | None = None,
+    subset: bool = True,
+    keep: tuple[Hashable, ...] = (),
+) -> xr.DataArray:
+    """``other`` on the cells of ``like``, with its names, order and labels. Time, features and ``keep`` are left alone.
+
+    With ``subset``, ``other`` may hold more cells than ``like`` does; otherwise only beyond its edges.
+    """
+    not_cells = {"feature", _time_of(other, dim), *keep}
+    own_cells = [d for d in like.dims if d not in ("feature", _time_of(like, dim))]
+    for d in [d for d in other.dims if d not in not_cells]:
+        partner = _partner(other, d, like, own_cells)
+        if partner is None:
+            if other.sizes[d] > 1:
+                raise ValueError(
+                    f"{what} has the dimension {d!r}, which {of} lacks (it has {', '.join(map(str, like.dims))}). "
+                    "Rename it if they are the same, or select one value of it."
+                )
+            other = other.squeeze(d, drop=True)
+            continue
+        labels = partner if partner in other.coords and other[partner].dims == (d,) else d
+        if labels in other.coords and partner in like.coords:
+            index = _match(like[partner], other[labels])
+            if index is None or not (subset or _is_one_run(index, other.sizes[d])):
+                raise ValueError(
+                    f"{what} and {of} are on different grids: {_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
+                )
+            other = other.drop_vars(labels).isel({d: _as_slice(index)})
+        elif other.sizes[d] != like.sizes.get(partner, 1):
+            raise ValueError(
+                f"{what} and {of} are on different grids: {other.sizes[d]} against {like.sizes.get(partner, 1)} along {d!r}. {_REGRID}"
+            )
+        if d in other.dims:
+            other = other.drop_vars([d, partner], errors="ignore")
+            other = other if d == partner else other.rename({d: partner})
+            if partner in like.coords:
+                other = other.assign_coords({partner: like[partner].variable})
+    _require_same_places(other, like, what, of)
+    return other
+
+
+def _time_of(data: axes.Labelled, dim: Hashable | None) -> Hashable | None:
+    return dim if dim is not None and dim in data.dims else axes.find_time(data)
+
+
+def _rank(array: xr.DataArray, dim: Hashable | None) -> int:
+    """The number of cell dimensions, not counting a lone level."""
+    cells = [d for d in array.dims if d not in ("feature", _time_of(array, dim))]
+    return sum(array.sizes[d] > 1 or not axes.is_vertical(array[d]) for d in cells)
+
+
+def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
+    """Check one array, and put its times in order."""
+    if not isinstance(array, xr.DataArray):
+        raise TypeError(f"{name!r} must be an xarray DataArray, not a {type(array).__name__}.")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name!r} holds {array.dtype} values. It must hold numbers; give classes as numeric codes."
+        )
+    if empty := [d for d in array.dims if not array.sizes[d]]:
+        raise ValueError(
+            f"{name!r} is empty along {empty[0]!r}. Check the selection: a slice must run the way the coordinate does."
+        )
+    time = _time_of(array, dim)
+    if time not in array.indexes:
+        return array
+    index = array.indexes[time]
+    if index.hasnans:
+        raise ValueError(f"{name!r} has missing labels on its time axis. Drop those time steps.")
+    if not index.is_unique:
+        repeated = label(array[time], int(np.argmax(index.duplicated())))
+        raise ValueError(
+            f"{name!r} has duplicate times, first {repeated}. Remove them with drop_duplicates({time!r})."
+        )
+    return array if index.is_monotonic_increasing else array.sortby(time)
+
+
+def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
+    timed = {
+        name: array[time] for name, array in arrays.items() if (time := _time_of(array, dim)) is not None
+    }
+    if not timed:
+        return arrays
+    (first, time), *others = timed.items()
+    positions = {first: np.arange(time.size)}
+    for name, other in others:
+        if time.name not in time.coords or other.name not in other.coords:
+            if time.size != other.size:
+                raise ValueError(
+                    f"{first!r} has {time.size} times and {name!r} has {other.size}. Label both time axes."
+                )
+        elif not time.to_index().equals(other.to_index()):
+            if problem := mismatch(time, other):
+                raise ValueError(f"{first!r} and {name!r} have {problem}.")
+            positions[name] = positions_in(time, other)
+    shared = np.all([found >= 0 for found in positions.values()], axis=0)
+    if not shared.any():
+        periods = ", ".join(
+            f"{name!r} runs from {label(t, 0)} to {label(t, -1)}" for name, t in timed.items()
+        )
+        raise ValueError(
+            f"The times do not overlap: {periods}. Give data for a common period, with the same stamps."
+        )
+    result = dict(arrays)
+    for name, own in timed.items():
+        array = arrays[name].isel({own.name: _as_slice(positions.get(name, positions[first])[shared])})
+        if name != first:
+            array = array.drop_vars([own.name, time.name], errors="ignore")
+            array = array if own.name == time.name else array.rename({own.name: time.name})
+            if time.name in time.coords:
+                array = array.assign_coords({time.name: time.variable[shared]})
+        result[name] = array
+    return result
+
+
+def _partner(
+    other: xr.DataArray, dim: Hashable, like: axes.Labelled, cells: list[Hashable]
+) -> Hashable | None:
+    """The dimension or scalar coordinate of ``like`` that means what ``dim`` does."""
+    candidates = cells + [name for name, coordinate in like.coords.items() if not coordinate.ndim]
+    role = axes.position_role(other[dim])
+    tests = [
+        lambda name: str(name).lower() == str(dim).lower(),
+        lambda name: role and axes.position_role(like[name]) == role,
+        lambda name: name in cells and name in other.coords and other[name].dims == (dim,),
+    ]
+    found = next((name for test in tests for name in candidates if test(name)), None)
+    is_own_level = found not in cells and other.sizes[dim] == 1 and axes.is_vertical(other[dim])
+    return None if is_own_level else found
+
+
+def _match(wanted: xr.DataArray, held: xr.DataArray) -> Array | None:
+    """The position of each wanted label among those held, or None if one is absent."""
+    ours, theirs = np.atleast_1d(wanted.values), held.values
+    if np.array_equal(ours, theirs) or (len(ours) == len(theirs) == 1 and axes.is_vertical(held)):
+        return np.arange(len(ours)).reshape(wanted.shape)  # wind at 10 m may go with temperature at 2 m
+    tolerance = None
+    if ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
+        ours, theirs = ours.astype(float), theirs.astype(float)
+        spacing = np.diff(np.unique(theirs)).min(
+            initial=max(1, np.abs(theirs).max()) / 1e4 if len(theirs) == 1 else np.inf
+        )
+        tolerance = min(
+            spacing / 4, max(spacing / 100, 4e-7 * np.abs(theirs).max())
+        )  # rounded or float32 labels
+        if axes.position_role(held) == "longitude":
+            ours, theirs = (ours + tolerance) % 360, (theirs + tolerance) % 360
+    distinct, first = np.unique(theirs, return_index=True)
+    found = pd.Index(distinct).get_indexer(ours, method="nearest" if tolerance else None, tolerance=tolerance)
+    is_ambiguous = len(distinct) < len(theirs) and axes.position_role(held) != "longitude"
+    return None if is_ambiguous or (found < 0).any() else first[found].reshape(wanted.shape)
+
+
+def _is_one_run(index: Array, size: int) -> bool:
+    """Whether no label is skipped between those taken. Skipping would pass a finer grid for a coarser one."""
+    taken = np.zeros(size, bool)
+    taken[index] = True
+    return np.count_nonzero(taken & ~np.roll(taken, 1)) <= 1
+
+
+def _as_slice(index: Array) -> Array | slice:
+    """A slice where one does the same, as it is free on a lazy array."""
+    if index.ndim and (np.diff(index) == 1).all():
+        return slice(index[0], index[-1] + 1)
+    if index.ndim and (np.diff(index) == -1).all():
+        return slice(index[0], index[-1] - 1 if index[-1] else None, -1)
+    return index
+
+
+def _extent(coordinate: xr.DataArray) -> str:
+    values = np.atleast_1d(coordinate.values)
+    return f"{coordinate.name} has {len(values)} values from {values[0]!s} to {values[-1]!s}"
+
+
+def _require_same_places(other: xr.DataArray, like: axes.Labelled, what: str, of: str) -> None:
+    """Stations and curvilinear grids may have no index, so compare the positions that are in memory."""
+    for role in ("latitude", "longitude"):
+        ours, theirs = axes.position(like, role), axes.position(other, role)
+        if (
+            ours is None
+            or theirs is None
+            or ours.chunks
+            or theirs.chunks
+            or set(ours.dims) != set(theirs.dims)
+        ):
+            continue
+        if (
+            not set(ours.dims) <= set(like.indexes)
+            and (abs((ours.variable - theirs.variable + 180) % 360 - 180) > 1e-3).any()
+        ):
+            raise ValueError(f"{what} and {of} are on different grids: their {role}s differ. {_REGRID}")

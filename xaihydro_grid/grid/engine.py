@@ -1,0 +1,191 @@
+"""The work of one block: find each cell's rows and model, call the methods, and fill their outputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..methods.base import Method, Output
+from ..methods.cell import Cell, Setup
+from ..models.folds import Fitted
+from .blocks import Block
+from .inputs import RowRules, Rows, with_target
+from .labels import failure, text_key
+from .status import Status
+
+FEATURE_VALUE, OBSERVED = "feature_value", "observed"
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One method, with what the engine must know of it."""
+
+    method: Method
+    outputs: Sequence[Output]
+    #: A statistic over time, which short and constant cells cannot give.
+    over_time: bool
+    needs_target: bool
+    stream: int
+    #: The name of its background among the block's inputs, if it has one from outside the cell.
+    reference: str | None
+    reference_is_shared: bool
+
+    @classmethod
+    def of(cls, method: Method, setup: Setup, reference: str | None, shared: bool) -> "Task":
+        outputs = list(method.outputs(setup))
+        over_time = any("time" not in output.dims for output in outputs)
+        return cls(
+            method,
+            outputs,
+            over_time,
+            method.needs_target,
+            text_key(type(method).__name__),
+            reference,
+            shared,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    setup: Setup
+    tasks: Sequence[Task]
+    rules: RowRules
+    seed: int
+    #: Each output's shape within a cell, its type, and whether it runs over time.
+    arrays: dict[str, tuple[tuple[int, ...], Any, bool]]
+    #: Whether each cell has a model of its own.
+    per_cell: bool
+    target_class: Any
+
+
+class _Series(NamedTuple):
+    """One cell's rows, ready for the methods."""
+
+    index: int  # type: ignore[assignment]
+    record: tuple[Array, Array]
+    #: Rows, times and target: all that ``where`` chose, and those of them with a target.
+    chosen: tuple[Array, Array, Array | None]
+    observed: tuple[Array, Array, Array | None]
+    fit_for_statistics: Status
+
+
+def explain_block(job: Job, block: Block) -> dict[str, Array]:
+    n_cells = len(block["X"])
+    masks = [block[name] for name in block if str(name).startswith("where")]
+    wanted = np.ones(n_cells, bool)
+    for mask in masks:
+        wanted &= mask.reshape(n_cells, -1).any(axis=1)
+    rows = job.rules.read(block, wanted)
+    status = np.where(wanted, Status.NO_DATA, Status.NOT_SELECTED).astype(np.int8)
+    results = {
+        name: np.full((n_cells, *shape), np.nan, dtype) for name, (shape, dtype, _) in job.arrays.items()
+    }
+
+    def ready() -> Iterator[_Series]:
+        for index in np.flatnonzero(np.diff(rows.starts)).tolist():
+            series = _series(job, rows, index, [mask[index] for mask in masks if mask.ndim > 1])
+            status[index] = Status.EXPLAINED if len(series.chosen[0]) else Status.NOT_SELECTED
+            if len(series.chosen[0]):
+                yield series
+
+    # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
+    for group in ([series] for series in ready()) if job.per_cell else filter(None, [list(ready())]):
+        first = group[0].index
+        models = [_resolve(block, name, first) for name in block if str(name).startswith("model")]
+        if models and not isinstance(models[0], Fitted):
+            status[[series.index for series in group]] = models[0]
+            continue
+        for task in job.tasks:
+            _run(job, task, group, models, rows.keys, block, status, results)
+    return results | {"status": status}
+
+
+def _resolve(block: Block, name: Any, index: int) -> Any:
+    """A cell's model, fitted now if that was put off; or the reason that it has none."""
+    model = block[name][index]
+    try:
+        return model() if callable(model) else model
+    except Exception as error:
+        raise failure("Fitting", block, index, error) from error
+
+
+def _series(job: Job, rows: Rows, index: int, masks: list[Array]) -> _Series:
+    record, record_times, target = rows.of_cell(index)
+    if target is not None and job.target_class is not None:
+        target = np.where(np.isfinite(target), target == job.target_class, np.nan)
+    chosen = record, record_times, target
+    if masks and not (keep := np.logical_and.reduce([mask[record_times] for mask in masks])).all():
+        chosen = record[keep], record_times[keep], None if target is None else target[keep]
+    observed = with_target(*chosen)
+    return _Series(
+        index, (record, record_times), chosen, observed, job.rules.status(observed[2], len(observed[0]))
+    )
+
+
+def _run(
+    job: Job,
+    task: Task,
+    group: list[_Series],
+    models: list[Any],
+    keys: list[int],
+    block: Block,
+    status: Array,
+    results: dict[str, Array],
+) -> None:
+    """Apply one method to cells that share a model."""
+    cells, indices, reference = [], [], None
+    for series in group:
+        X, times, y = series.observed if task.needs_target else series.chosen
+        if task.reference and (reference is None or not task.reference_is_shared):
+            reference = _reference(job, block, task.reference, series.index)
+        reason = series.fit_for_statistics if task.over_time else Status.EXPLAINED
+        if not len(X) or (reference is not None and not len(reference)):
+            reason = Status.NO_DATA
+        if reason:
+            status[series.index] = status[series.index] or reason
+            continue
+        key = job.seed, task.stream, keys[series.index]
+        fitted = models[0] if models else None
+        cells.append(
+            Cell(
+                job.setup,
+                X,
+                y,
+                times,
+                *series.record,
+                fitted,
+                key,
+                reference,
+                task.reference_is_shared,
+                models[1:],
+            )
+        )
+        indices.append(series.index)
+
+    done = 0
+    try:
+        for result in task.method.many(cells) if cells else ():
+            cell, index = cells[done], indices[done]
+            when = slice(None) if len(cell.times) == job.setup.n_times else cell.times
+            given = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
+            for output in task.outputs:
+                shape, _, timed = job.arrays[output.name]
+                expected, values = (len(cell.X), *shape[1:]) if timed else shape, given[output.name]
+                if np.shape(values) != expected:  # type: ignore[arg-type]
+                    raise ValueError(
+                        f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
+                    )  # type: ignore[arg-type]
+                results[output.name][(index, when) if timed else index] = values
+            done += 1
+    except Exception as error:
+        raise failure(type(task.method).__name__, block, indices[min(done, len(cells) - 1)], error) from error
+
+
+def _reference(job: Job, block: Block, name: str, index: int) -> Array:
+    """The usable rows of a cell's background."""
+    if block[name].dtype == object:
+        return block[name][index]
+    alone = {key: values[index : index + 1] for key, values in block.items() if key not in ("X", "y")}
+    return job.rules.read({"X": block[name][index : index + 1], **alone}).rows

@@ -1,0 +1,103 @@
+"""The one verb: explain a model over a grid."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
+
+import xarray as xr
+
+from ..methods.base import Method
+from . import axes
+from .cube import build_cube
+from .inputs import Inputs
+from .labels import recorded_seed
+from .model import wrap
+from .provenance import cube_attrs, describe_method
+from .status import require_explained
+from .time import label
+
+
+def explain(
+    model: Any,
+    X: xr.DataArray,
+    y: xr.DataArray | None = None,
+    *,
+    methods: Method | Sequence[Method],
+    where: xr.DataArray | Sequence[xr.DataArray] | None = None,
+    missing: Literal["skip", "model"] = "skip",
+    min_samples: int = 20,
+    dim: Hashable | None = None,
+    rng: Any = None,
+) -> xr.Dataset:
+    """Run methods on every cell, in one pass over the data.
+
+    The result does not depend on chunks, workers, the order of dimensions, or the other cells and methods.
+
+    Parameters
+    ----------
+    model : Model, anything that `wrap` takes, or None
+        None serves the measures that need no model.
+    X : DataArray
+        Predictors, with a ``feature`` dimension. Every dimension but that and time is a cell dimension.
+    y : DataArray, optional
+        The target. Cells where it is empty are not explained.
+    methods : list of Method
+    where : boolean DataArray, or a tuple of them that must all hold
+        The cells, or times and cells, to explain. Backgrounds still come from the whole record.
+    missing : {"skip", "model"}
+        Leave rows with a missing predictor NaN, or hand them to a model that routes NaN itself.
+    min_samples : int
+        Cells with fewer rows get no statistics over time.
+    dim : str, optional
+        The time dimension, where metadata does not tell it.
+    rng : int or Generator, optional
+        Reduced to one seed, which the cube records.
+
+    Returns
+    -------
+    Dataset
+        The methods' variables and each cell's ``status``. It is lazy if any input is.
+    """
+    methods = list(methods) if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]  # type: ignore[list-item]
+    if not methods:
+        raise ValueError("methods is empty. Ask for at least one, as in methods=[xg.SHAP()].")
+    for method in methods:
+        if not isinstance(method, Method) or not dataclasses.is_dataclass(method):
+            raise TypeError(
+                f"Each method must be a Method dataclass that has been called, such as xg.SHAP(), not {method!r}."
+            )
+        if method.needs_model and model is None:
+            raise ValueError(f"{type(method).__name__} needs a model. Make one with xg.fit or xg.wrap.")
+        if method.needs_target and y is None:
+            raise ValueError(f"{type(method).__name__} needs the target: explain(model, X, y, ...).")
+    inputs, seed = Inputs.of(X, y, dim), recorded_seed(rng)
+    model = None if model is None else wrap(model)
+    masks = () if where is None else where if isinstance(where, tuple | list) else [where]
+    cube = build_cube(
+        model, inputs, methods, where=masks, missing=missing, min_samples=min_samples, seed=seed
+    )  # type: ignore[arg-type]
+    time = inputs.X[inputs.time]
+    name = model and model.provenance.get("target") if y is None else y.name
+    cube.attrs = cube_attrs(
+        {
+            "methods": [describe_method(method) for method in methods],
+            "seed": seed,
+            "model": model and dict(model.provenance),
+            "features": axes.features(cube),
+            "preparation": {
+                key: X.attrs[key].split()
+                for key in ("anomalies", "detrended")
+                if isinstance(X.attrs.get(key), str)
+            },
+            "target": {
+                "name": name and str(name),
+                "units": (model and model.units) or ("" if y is None else axes.units(y)),
+            },
+            "period": [label(time, 0), label(time, -1)],
+            "missing": missing,
+            "min_samples": int(min_samples),
+        }
+    )
+    if cube["status"].chunks is None:
+        require_explained(cube["status"])
+    return cube

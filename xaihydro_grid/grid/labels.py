@@ -1,0 +1,97 @@
+"""A cell's labels: they name it in errors, and key its random streams."""
+
+import secrets
+import zlib
+from collections.abc import Hashable, Iterable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..kernels.jit import Array
+from ..kernels.rows import find_fill_value
+from . import axes
+from .area import is_area
+from .blocks import Block
+
+
+def recorded_seed(rng: Any) -> int:
+    """Reduce any ``rng`` to one integer."""
+    if rng is None:
+        return secrets.randbits(32)
+    if isinstance(rng, Integral):
+        if not 0 <= int(rng) < 2**128:
+            raise ValueError(f"rng must be a seed from 0 to 2**128, or a numpy Generator, not {rng}.")
+        return int(rng)
+    return int(np.random.default_rng(rng).integers(2**32))
+
+
+def text_key(text: str) -> int:
+    return zlib.crc32(text.encode())
+
+
+def label_inputs(data: xr.DataArray, cells: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
+    """The coordinates that tell cells apart, as inputs of a block. A dimension with none gives positions.
+
+    Scalars count, so that a cell keeps its streams when it is selected alone.
+    """
+    cells = set(cells)
+    inputs: dict[Hashable, xr.Variable] = {}
+    for name, coordinate in data.coords.items():
+        if set(coordinate.dims) <= cells and not (
+            axes.is_grid_mapping(coordinate) or is_area(coordinate) or axes.holds_dates(coordinate)
+        ):
+            role = "level" if axes.is_vertical(coordinate) else axes.position_role(coordinate) or "other"
+            inputs["label", str(name), role] = coordinate.variable.to_base_variable()
+    for dim in cells.difference(*(variable.dims for variable in inputs.values())):
+        inputs["label", str(dim), "other"] = xr.Variable([dim], np.arange(data.sizes[dim]))
+    return dict(sorted(inputs.items(), key=str))
+
+
+def _labels(block: Block) -> Iterator[tuple[str, str, Array]]:
+    return (
+        (key[1], key[2], values)
+        for key, values in block.items()
+        if isinstance(key, tuple) and key[0] == "label"
+    )
+
+
+def cell_keys(block: Block) -> Array:
+    """One integer a cell, the same under any names, order, precision or longitude convention."""
+    keys = np.zeros(len(next(iter(block.values()))), np.uint64)
+    for name, role, values in _labels(block):
+        if role == "level":  # one file has a height of 2 m and the next has none
+            continue
+        if role != "other":  # to about a kilometre, with the steps between any round coordinates
+            values = np.floor(np.nan_to_num(values.astype(np.float32).astype(float)) % 360 * 128 + 0.3183) % (
+                360 * 128
+            )
+        elif values.dtype.kind in "biuf":
+            values = (values.astype(np.float32) if values.dtype.kind == "f" else values).astype(float) + 0.0
+        else:
+            values = values.astype(str).astype(object)
+        keys += pd.util.hash_array(
+            pd.util.hash_array(values) ^ np.uint64(text_key(name.lower() if role == "other" else role))
+        )
+    return keys
+
+
+def cell_name(block: Block, cell: int) -> str:
+    labels = ", ".join(f"{name}={values[cell]!s}" for name, _, values in _labels(block))
+    return f"the cell at {labels}" if labels else "the only cell"
+
+
+def failure(action: str, block: Block, cell: int, error: Exception) -> ValueError:
+    return ValueError(f"{action} failed in {cell_name(block, cell)}: {type(error).__name__}: {error}")
+
+
+def refuse_fill_values(name: str, values: Array, block: Block) -> None:
+    """Stop at a fill value in (cell, time) ``values``: a model would take it for data."""
+    cell, value = find_fill_value(values)
+    if cell >= 0:
+        raise ValueError(
+            f"{name!r} holds {value:.6g} in {cell_name(block, cell)}, which looks like an undeclared fill value. "
+            "Mask it with where(), or declare it in the file as _FillValue."
+        )

@@ -1,0 +1,253 @@
+"""From variables to one (time, ..., feature) array."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..kernels.jit import Array
+from . import axes
+from .align import align
+from .blocks import Block, Blocks
+from .labels import label_inputs, refuse_fill_values
+from .series import STATISTICS, Seasons, departures, lagged, rolled
+from .time import step_of, time_steps
+
+Variables = xr.Dataset | xr.DataArray | Sequence[xr.DataArray] | Mapping[str, xr.DataArray]
+Names = bool | str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Feature:
+    driver: str
+    #: "", "lag" or one of STATISTICS.
+    operation: str = ""
+    steps: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.driver}_{self.operation}{self.steps}" if self.operation else self.driver
+
+    @property
+    def reach(self) -> int:
+        """How many time steps it looks back."""
+        return self.steps - (self.operation in STATISTICS)
+
+
+@dataclass(frozen=True, eq=False)
+class _Recipe:
+    features: Sequence[_Feature]
+    steps: Array
+    seasons: Seasons | None
+    seasonal: Sequence[str]
+    detrended: Sequence[str]
+    dtype: Any
+
+
+def predictors(
+    data: Variables,
+    *,
+    lags: Mapping[str, int | Sequence[int]] | None = None,
+    rolling: Mapping[str, Mapping[int, str | Sequence[str]]] | None = None,
+    anomalies: Names = False,
+    detrend: Names = False,
+    dim: Hashable | None = None,
+) -> xr.DataArray:
+    """Stack variables, their lags and their rolling windows into one array of features.
+
+    Parameters
+    ----------
+    data : Dataset, or list or dict of DataArrays
+        The variables, which may come from different files. Static fields are broadcast over time.
+    lags : dict, optional
+        ``{"rain": [1, 2]}`` adds ``rain_lag1`` and ``rain_lag2``. Lags follow the time labels, so they
+        are NaN after a gap.
+    rolling : dict, optional
+        ``{"rain": {7: "sum"}}`` adds ``rain_sum7``, over the 7 steps that end at each time. The statistics
+        are sum, mean, min and max.
+    anomalies, detrend : bool or list of str
+        Remove the seasonal cycle, or the least-squares line, from all variables or from those named,
+        before lags and windows are taken. See `anomalies`.
+    dim : str, optional
+        The time dimension, where metadata does not tell it.
+
+    Returns
+    -------
+    DataArray
+        ``(time, ..., feature)``, lazy if any input is. The feature axis carries ``driver``,
+        ``feature_units`` and ``feature_reach``, the time steps that a feature looks back.
+    """
+    arrays = align(_named(data), dim)
+    time = axes.time_dim(
+        max(arrays.values(), key=lambda a: dim in a.dims or axes.find_time(a) is not None), dim
+    )
+    varying = [name for name, array in arrays.items() if time in array.dims]
+    labels = arrays[varying[0]][time]
+    features = _list_features(arrays, varying, lags or {}, rolling or {}, labels)
+    seasonal, detrended = _chosen("anomalies", anomalies, varying), _chosen("detrend", detrend, varying)
+    dtype = np.result_type(np.float32, *(array.dtype for array in arrays.values()))
+    recipe = _Recipe(
+        features, time_steps(labels), Seasons.of(labels) if seasonal else None, seasonal, detrended, dtype
+    )
+
+    fullest = max(arrays.values(), key=lambda array: array.ndim - (time in array.dims))
+    cells = [d for d in fullest.dims if d != time]
+    cell_bytes = labels.size * (len(arrays) + len(features)) * dtype.itemsize
+    blocks = Blocks.of(time, [*(arrays[name] for name in varying), *arrays.values()], cells, cell_bytes)
+    inputs = {name: array.variable for name, array in arrays.items()} | label_inputs(fullest, cells)
+    results = blocks.map(
+        _stack_features, recipe, inputs, token=(features, seasonal, detrended, labels.values)
+    )
+    values = blocks.take(results, "features", {time: labels.size, "feature": len(features)}, dtype)
+
+    coordinates = {
+        name: coordinate.variable
+        for array in reversed(arrays.values())
+        for name, coordinate in array.coords.items()
+        if coordinate.ndim or not axes.is_vertical(coordinate)  # a height of 2 m is not true of all features
+    }
+    coordinates |= {
+        "feature": xr.Variable("feature", np.array([f.name for f in features], object)),
+        "driver": xr.Variable("feature", np.array([f.driver for f in features], object)),
+        "feature_units": xr.Variable(
+            "feature", np.array([axes.units(arrays[f.driver]) for f in features], object)
+        ),
+        "feature_reach": xr.Variable("feature", [f.reach for f in features]),
+    }
+    attrs = {
+        key: " ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
+    }
+    return xr.DataArray(
+        values if blocks.lazy else values.compute(), coordinates, name="predictors", attrs=attrs
+    )
+
+
+def anomalies(
+    data: xr.DataArray, *, seasonal: bool = True, detrend: bool = False, dim: Hashable | None = None
+) -> xr.DataArray:
+    """A variable, such as the target, less its seasonal cycle or its trend.
+
+    The cycle is each cell's mean for the calendar month, or for daily and finer data its mean over the 31
+    days around the date, at that hour. A trend is fitted together with it.
+
+    Parameters
+    ----------
+    data : DataArray
+    seasonal, detrend : bool
+        Whether to remove the seasonal cycle, and the least-squares line.
+    dim : str, optional
+        The time dimension, where metadata does not tell it.
+
+    Returns
+    -------
+    DataArray
+    """
+    stacked = predictors({str(data.name): data}, anomalies=seasonal, detrend=detrend, dim=dim)
+    attrs = {
+        "long_name": f"{data.attrs.get('long_name', data.name or '')} anomaly".strip(),
+        "units": axes.units(data),
+    }
+    return stacked.isel(feature=0, drop=True).rename(data.name).drop_attrs(deep=False).assign_attrs(attrs)
+
+
+def _named(data: Variables) -> dict[str, xr.DataArray]:
+    if isinstance(data, xr.Dataset):
+        pointed_at = {v.attrs.get(key) for v in data.variables.values() for key in ("bounds", "grid_mapping")}
+        helpers = [
+            name
+            for name, v in data.data_vars.items()
+            if name in pointed_at or axes.is_grid_mapping(v) or str(name).endswith(("_bnds", "_bounds"))
+        ]
+        data = dict(data.set_coords(helpers).data_vars)  # type: ignore[arg-type]
+    if not isinstance(data, Mapping):
+        arrays = [data] if isinstance(data, xr.DataArray) else list(data)
+        names = [getattr(array, "name", None) for array in arrays]
+        if None in names or len(set(names)) < len(names):
+            raise ValueError(
+                f"Each variable must be a DataArray with a name of its own, not {names}. Pass a dict."
+            )
+        data = dict(zip(names, arrays, strict=True))  # type: ignore[arg-type]
+    if not data:
+        raise ValueError("There are no variables to make predictors from.")
+    if stacked := [name for name, array in data.items() if "feature" in getattr(array, "dims", ())]:
+        raise ValueError(
+            f"{stacked[0]!r} already has a 'feature' dimension, so it can be used as X as it is."
+        )
+    return {str(name): array for name, array in data.items()}
+
+
+def _chosen(option: str, names: Names | Iterable[str], varying: list[str]) -> list[str]:
+    if isinstance(names, bool) or names is None:
+        return varying if names else []
+    listed = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in listed if name not in varying]:
+        raise ValueError(
+            f"{option} names {unknown[0]!r}, but the variables that vary in time are {', '.join(varying)}."
+        )
+    return listed
+
+
+def _list_features(
+    names: Iterable[str],
+    varying: list[str],
+    lags: Mapping[str, Any],
+    rolling: Mapping[str, Any],
+    time: xr.DataArray,
+) -> list[_Feature]:
+    _chosen("lags", lags, varying)
+    _chosen("rolling", rolling, varying)
+    features = []
+    for name in names:
+        if not isinstance(windows := rolling.get(name, {}), Mapping):
+            raise ValueError(f'rolling for {name!r} must map windows to statistics, as in {{7: "sum"}}.')
+        wanted = [("lag", lag) for lag in np.atleast_1d(lags.get(name, [])).tolist() if lag != 0]
+        for window, statistics in windows.items():
+            for statistic in np.atleast_1d(statistics).tolist():
+                if statistic not in STATISTICS:
+                    raise ValueError(
+                        f"rolling for {name!r} asks for {statistic!r}; choose from {', '.join(STATISTICS)}."
+                    )
+                wanted.append((statistic, window))
+        for operation, steps in wanted:
+            if not isinstance(steps, Integral) or not 0 < int(steps) < time.size + (operation != "lag"):
+                raise ValueError(
+                    f"The {operation} of {name!r} over {steps!r} steps needs a whole number from 1 to within the record's {time.size}."
+                )
+        features += [
+            _Feature(name),
+            *(_Feature(name, operation, int(steps)) for operation, steps in dict.fromkeys(wanted)),
+        ]
+    all_names = [feature.name for feature in features]
+    if repeated := [name for name in all_names if all_names.count(name) > 1]:
+        raise ValueError(f"Two features would be called {repeated[0]!r}. Rename that variable.")
+    if len(features) > len(list(names)) and np.mean(np.diff(time_steps(time)) == 1) < 0.25:
+        raise ValueError(
+            f"Lags need a regular time step, but few times are {step_of(time)} apart. Resample the data."
+        )
+    return features
+
+
+def _stack_features(recipe: _Recipe, block: Block) -> dict[str, Array]:
+    steps, series = recipe.steps, {}
+    for name in dict.fromkeys(feature.driver for feature in recipe.features):
+        values = np.array(block[name].reshape(len(block[name]), -1), recipe.dtype, order="C")
+        refuse_fill_values(name, values, block)  # now, before a mean hides it
+        values[np.isinf(values)] = np.nan
+        if name in recipe.seasonal or name in recipe.detrended:
+            seasons = (
+                recipe.seasons if recipe.seasons and name in recipe.seasonal else Seasons.none(len(steps))
+            )
+            values = departures(values, steps, seasons, detrend=name in recipe.detrended)
+        series[name] = values
+    stacked = np.empty((len(values), len(steps), len(recipe.features)), recipe.dtype)
+    for column, feature in enumerate(recipe.features):
+        values = series[feature.driver]
+        if feature.operation == "lag":
+            values = lagged(values, steps, feature.steps)
+        elif feature.operation:
+            values = rolled(values, steps, feature.steps, feature.operation)
+        stacked[..., column] = values
+    return {"features": stacked}

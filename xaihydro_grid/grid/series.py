@@ -1,0 +1,86 @@
+"""Changes to (cell, time) series that follow the time labels: anomalies, trends, lags and windows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+from ..kernels.jit import Array
+from .time import months, step_of
+
+STATISTICS = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
+#: A day's climatology also takes in this many days on each side, as few years make single days noisy.
+_NEIGHBOURING_DAYS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Seasons:
+    """The times that are averaged into each time's climatology."""
+
+    #: Each time's group, such as its calendar month, and the groups that are pooled with each group.
+    group: Array
+    neighbours: sparse.csr_array
+
+    @classmethod
+    def of(cls, time: xr.DataArray) -> "Seasons":
+        month, step = months(time), step_of(time)
+        if month is None:
+            raise ValueError("Anomalies need dates, but the time axis holds plain numbers.")
+        if step is None or step.unit == "month":
+            return cls(month - 1, sparse.eye_array(12, format="csr"))
+        n_days = int(time.dt.days_in_year.max())
+        apart = np.abs(np.arange(n_days)[:, None] - np.arange(n_days))
+        days = sparse.csr_array(np.minimum(apart, n_days - apart) <= _NEIGHBOURING_DAYS, dtype=float)
+        hours = time.dt.hour.values if step.size < 86_400 else 0
+        return cls(
+            hours * n_days + time.dt.dayofyear.values - 1,
+            sparse.block_diag([days] * (np.max(hours) + 1), "csr"),
+        )
+
+    @classmethod
+    def none(cls, n_times: int) -> "Seasons":
+        """One group, whose climatology is the plain mean."""
+        return cls(np.zeros(n_times, int), sparse.eye_array(1, format="csr"))
+
+    def removed_from(self, values: Array) -> Array:
+        shape = self.neighbours.shape[0], len(self.group)
+        members = sparse.csr_array((np.ones(shape[1]), (self.group, np.arange(shape[1]))), shape)
+        # Less a value of its own, a constant series gives exactly zero.
+        values = np.subtract(values, np.fmin.reduce(values, axis=1, keepdims=True), dtype=float)
+        total, count = (
+            self.neighbours @ (members @ part.T) for part in (np.nan_to_num(values), ~np.isnan(values))
+        )
+        return values - (total / np.maximum(count, 1)).T[:, self.group]
+
+
+def departures(values: Array, steps: Array, seasons: Seasons, detrend: bool) -> Array:
+    """The series less their climatology and, fitted together with it, their linear trend."""
+    result = np.ascontiguousarray(seasons.removed_from(values))
+    if detrend:
+        when = np.ascontiguousarray(seasons.removed_from(np.where(np.isnan(values), np.nan, steps)))
+        spread = np.nansum(when**2, axis=1, keepdims=True)
+        result -= when * np.nansum(when * result, axis=1, keepdims=True) / np.where(spread > 0, spread, 1)
+    return result
+
+
+def lagged(values: Array, steps: Array, lag: int) -> Array:
+    """The value ``lag`` time steps earlier; NaN where the record does not hold that time."""
+    earlier = np.searchsorted(steps, steps - lag)
+    return np.where(steps[earlier] == steps - lag, values[:, earlier], np.nan)
+
+
+def rolled(values: Array, steps: Array, window: int, statistic: str) -> Array:
+    """The statistic of the ``window`` steps that end at each time; NaN if any of them is missing."""
+    combine, n_whole = STATISTICS[statistic], len(steps) - window + 1
+    # Windows of 1, 2, 4, ... steps make up any other. Unlike a running total, this leaves dry spells exactly 0.
+    spans, total, covered = values.astype(float), None, 0
+    for bit in range(window.bit_length()):
+        if bit:
+            spans = combine(spans[:, : -(1 << bit - 1)], spans[:, 1 << bit - 1 :])
+        if window >> bit & 1:
+            part = spans[:, covered : covered + n_whole]
+            total, covered = part if total is None else combine(total, part), covered + (1 << bit)
+    result = np.full(values.shape, np.nan)
+    result[:, window - 1 :] = np.where(steps[window - 1 :] - steps[:n_whole] == window - 1, total, np.nan)  # type: ignore[arg-type]
+    return result / window if statistic == "mean" else result

@@ -1,0 +1,228 @@
+"""Exact Shapley values of leaves too wide for a table, from pairs of rows.
+
+An explained row and a background row can reach a leaf together only if no condition fails for both.
+If the background row fails a conditions and the explained row b, each of the a gains
+(a-1)! b! / (a+b)! of the leaf's value and each of the b loses a! (b-1)! / (a+b)!. Rows are carried
+down the tree and dropped once they have no partner, and rows that fail alike are paired once.
+
+A *list* holds one line per row: its number, then a bit per failed condition, in as many words as it takes.
+"""
+
+import numpy as np
+
+from .intrinsics import count_bits, trailing_zeros
+from .jit import Array, kernel
+from .trees import Paths, Trees, describe_leaf, goes_left
+
+#: Looking for each row's partner costs the product of two lists, so it waits until one is short.
+_SHORT_LIST = 256
+
+
+@kernel
+def _descend(trees: Trees, paths: Paths, child: int, codes: Array, above: Array, below: Array) -> None:
+    """Copy a node's list to its child, marking the rows that go the other way."""
+    parent = paths.parent[child]
+    node, is_left = trees.nodes[parent], child == parent + 1
+    word, shift = 1 + paths.slot[parent] // 64, paths.slot[parent] % 64
+    for w in range(above.shape[1]):
+        for k in range(len(above)):
+            below[k, w] = above[k, w]
+    for k in range(len(above)):
+        strays = goes_left(node, trees.sets, codes[node.feature, above[k, 0]]) != is_left
+        below[k, word] |= np.int64(strays) << shift
+
+
+@kernel
+def _overlap(rows: Array, k: int, others: Array, m: int) -> bool:
+    both = rows[k, 1] & others[m, 1]
+    for w in range(2, rows.shape[1]):
+        both |= rows[k, w] & others[m, w]
+    return both != 0
+
+
+@kernel
+def _keep_partnered(rows: Array, others: Array) -> int:
+    """Move the rows that have a partner to the front, and count them."""
+    kept = 0
+    for k in range(len(rows)):
+        m = 0
+        while m < len(others) and _overlap(rows, k, others, m):
+            m += 1
+        for w in range(rows.shape[1]):
+            rows[kept, w] = rows[k, w]
+        kept += m < len(others)
+    return kept
+
+
+@kernel
+def _group(rows: Array, distinct: Array, group_of: Array, buckets: Array) -> int:
+    """List each distinct set of failures once, with its count in place of a row number."""
+    n_bits = 1
+    while 1 << n_bits < 2 * len(rows):
+        n_bits += 1
+    buckets[: 1 << n_bits] = -1
+    count = 0
+    for k in range(len(rows)):
+        scrambled = 0
+        for w in range(1, rows.shape[1]):
+            scrambled = (scrambled ^ rows[k, w]) * 0x2545F4914F6CDD1D
+        bucket = scrambled >> (64 - n_bits)
+        while True:
+            bucket &= (1 << n_bits) - 1
+            group = buckets[bucket]
+            if group < 0:
+                group = buckets[bucket] = count
+                count += 1
+                for w in range(rows.shape[1]):
+                    distinct[group, w] = rows[k, w] if w else 0
+            differs = 0
+            for w in range(1, rows.shape[1]):
+                differs |= distinct[group, w] ^ rows[k, w]
+            if not differs:
+                break
+            bucket += 1
+        distinct[group, 0] += 1
+        group_of[k] = group
+    return count
+
+
+@kernel
+def _fails(rows: Array, k: int, slot: int) -> int:
+    return rows[k, 1 + slot // 64] >> (slot % 64) & 1
+
+
+@kernel
+def _n_failed(rows: Array, k: int) -> int:
+    count = 0
+    for w in range(1, rows.shape[1]):
+        count += count_bits(rows[k, w])
+    return count
+
+
+@kernel
+def _against_background(
+    rows: Array, k: int, background: Array, focus: int, weights: Array, shares: Array
+) -> None:
+    """Each condition's share of the leaf, summed over the background, for line ``k`` of ``rows``."""
+    fails_focus = _fails(rows, k, focus) if focus >= 0 else 0
+    b, loss = _n_failed(rows, k) - fails_focus, 0.0
+    for m in range(len(background)):
+        if _overlap(rows, k, background, m):
+            continue
+        a, count = _n_failed(background, m), np.float64(background[m, 0])
+        if focus >= 0:
+            a -= _fails(background, m, focus)
+            count *= 0.5 * (_fails(background, m, focus) - fails_focus)
+        loss += count * weights[a + 1, b]
+        gain = count * weights[a, b + 1]
+        for w in range(1, rows.shape[1]):
+            word = background[m, w]
+            while word:
+                shares[(w - 1) * 64 + trailing_zeros(word)] += gain
+                word &= word - 1
+    for slot in range(len(shares)):
+        shares[slot] -= loss * _fails(rows, k, slot)
+
+
+@kernel
+def _against_training(
+    rows: Array, k: int, cover_share: Array, focus: int, quadrature: Array, shares: Array
+) -> None:
+    """The same against training counts: a polynomial's integral, which Gauss's rule gives exactly."""
+    for q in range(len(quadrature)):
+        t, product = quadrature[q, 0], quadrature[q, 1]
+        for slot in range(len(shares)):
+            meets, share = 1 - _fails(rows, k, slot), cover_share[slot]
+            product *= 0.5 * (meets - share) if slot == focus else t * meets + (1 - t) * share
+        if product:
+            for slot in range(len(shares)):
+                meets, share = 1 - _fails(rows, k, slot), cover_share[slot]
+                if slot != focus:
+                    shares[slot] += product * (meets - share) / (t * meets + (1 - t) * share)
+
+
+@kernel
+def add_shapley(
+    trees: Trees,
+    paths: Paths,
+    min_width: int,
+    codes: Array,
+    background: Array,
+    focus: int,
+    weights: Array,
+    quadrature: Array,
+    out: Array,
+) -> None:
+    """Add the Shapley values of leaves with at least ``min_width`` conditions to (row, feature) ``out``.
+
+    ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
+    """
+    nodes, n_rows, n_background = trees.nodes, codes.shape[1], background.shape[1]
+    depth, widest = np.zeros(len(nodes), np.int32), paths.width.copy()
+    max_depth = max_width = 0
+    for i in range(len(nodes)):
+        if paths.parent[i] >= 0:
+            depth[i] = depth[paths.parent[i]] + 1
+        max_depth, max_width = max(max_depth, depth[i]), max(max_width, widest[i])
+    for i in range(len(nodes) - 1, -1, -1):
+        if paths.parent[i] >= 0:
+            widest[paths.parent[i]] = max(widest[paths.parent[i]], widest[i])
+
+    line, longest = 2 + max_width // 64, max(n_rows, n_background)
+    # One list of explained rows and one of background rows for each level of the present path.
+    lists = np.empty((max_depth + 1, 2, longest, line), np.int64)
+    lengths = np.empty((max_depth + 1, 2), np.int64)
+    lists[0] = 0
+    for r in range(longest):
+        lists[0, 0, r, 0] = lists[0, 1, r, 0] = r
+    lengths[0, 0], lengths[0, 1] = n_rows, n_background
+    distinct, distinct_background = (
+        np.empty((n_rows, line), np.int64),
+        np.empty((n_background, line), np.int64),
+    )
+    group_of, buckets = np.empty(longest, np.int64), np.empty(4 * longest + 2, np.int64)
+    features, cover_share = np.empty(max_width, np.int64), np.empty(max_width)
+    shares = np.empty((n_rows, max_width))
+
+    following = 0
+    for i in range(len(nodes)):
+        if i < following:
+            continue
+        if widest[i] < max(1, min_width):
+            following = paths.end[i]
+            continue
+        level = depth[i]
+        rows, others = lists[level, 0], lists[level, 1]
+        if level:
+            n, m = lengths[level - 1, 0], lengths[level - 1, 1]
+            _descend(trees, paths, i, codes, lists[level - 1, 0, :n], rows)
+            _descend(trees, paths, i, background, lists[level - 1, 1, :m], others)
+            if n_background and min(n, m) <= _SHORT_LIST:
+                m = _keep_partnered(others[:m], rows[:n])
+                n = _keep_partnered(rows[:n], others[:m])
+            lengths[level, 0], lengths[level, 1] = n, m
+            if not n:
+                following = paths.end[i]
+        if nodes[i].right != i or i < following:
+            continue
+
+        width, focus_slot = paths.width[i], -1
+        describe_leaf(trees, paths, i, features, cover_share)
+        for slot in range(width):
+            if features[slot] == focus:
+                focus_slot = slot
+        if focus >= 0 and focus_slot < 0:
+            continue
+        n_others = _group(others[: lengths[level, 1]], distinct_background, group_of, buckets)
+        for k in range(_group(rows[: lengths[level, 0]], distinct, group_of, buckets)):
+            shares[k, :width] = 0
+            if n_background:
+                _against_background(
+                    distinct, k, distinct_background[:n_others], focus_slot, weights, shares[k, :width]
+                )
+            else:
+                _against_training(distinct, k, cover_share, focus_slot, quadrature, shares[k, :width])
+        scale = trees.value[i] / max(1, n_background)
+        for k in range(lengths[level, 0]):
+            for slot in range(width):
+                out[rows[k, 0], features[slot]] += scale * shares[group_of[k], slot]

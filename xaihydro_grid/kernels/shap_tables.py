@@ -1,0 +1,355 @@
+"""Exact Shapley values of tree leaves, from tables.
+
+A leaf is a value times d conditions, one per feature, and a row's Shapley values for it depend only
+on which conditions the row fails. Three subset sums turn the background's failures into those values
+for all 2**d cases. Neighbouring leaves are fused into a *fragment*: a subtree that a few yes/no
+tests decide, with one table from the tests' *outcome* to a vector over features. A row then costs
+one vector addition a fragment. Tables are built, used and dropped in batches, so memory is bounded.
+
+Woodelf (Nadel and Wettenstein) also tabulates leaves by the conditions that rows meet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .intrinsics import LANES, add_rows, count_bits, lane_rows
+from .jit import Array, kernel
+from .trees import IN_SET, Paths, Trees, describe_leaf
+
+#: Outcomes are 16-bit, and a fragment's features must fit in one vector.
+MAX_TESTS = 16
+_TABLE_ROWS = 2**MAX_TESTS
+#: Also bounds the float32 additions between two transfers to float64.
+_BATCH_FRAGMENTS = 256
+_BLOCK_ROWS = 4096
+
+
+class Fragments(NamedTuple):
+    root: Array
+    #: The bit that each split sets in an outcome. Above a fragment it says "left the path", and the
+    #: splits on one feature share it; within a fragment it says "went right".
+    bit: Array
+
+
+@kernel
+def _n_tests(paths: Paths, root: int) -> int:
+    return paths.width[root] + (paths.end[root] - root) // 2
+
+
+@kernel
+def cut_fragments(trees: Trees, paths: Paths, fuse_tests: int, max_width: int, focus: int) -> Fragments:
+    """Cover the leaves of up to ``max_width`` conditions with fragments of up to ``fuse_tests`` tests."""
+    nodes = trees.nodes
+    roots, bit = np.empty(len(nodes), np.int32), np.zeros(len(nodes), np.uint16)
+    under_focus = np.zeros(len(nodes), np.bool_)
+    count = i = 0
+    while i < len(nodes):
+        if paths.width[i] > max_width:
+            i = paths.end[i]
+        elif nodes[i].right == i or _n_tests(paths, i) <= min(fuse_tests, max_width):
+            matters, test = focus < 0 or under_focus[i], paths.width[i]
+            for inner in range(i, paths.end[i]):
+                if nodes[inner].right != inner:
+                    matters |= nodes[inner].feature == focus
+                    bit[inner] = 1 << test
+                    test += 1
+            roots[count] = i
+            count += matters
+            i = paths.end[i]
+        else:
+            bit[i] = 1 << paths.slot[i]
+            under_focus[i + 1] = under_focus[nodes[i].right] = under_focus[i] or nodes[i].feature == focus
+            i += 1
+    return Fragments(roots[:count], bit)
+
+
+@kernel
+def _find_outcomes(
+    trees: Trees, paths: Paths, bits: Array, root: int, codes: Array, start: int, outcomes: Array
+) -> None:
+    """The fragment's outcomes for the rows of (feature, row) ``codes`` from ``start`` on."""
+    outcomes[:] = 0
+    first = np.uint64(start)
+    i, child = paths.end[root] - 1, -1
+    while i >= 0:  # back through the fragment's own splits, then up the path
+        node = trees.nodes[i]
+        if node.right != i:
+            feature, bit = np.uint64(node.feature), bits[i]
+            if_left = bit if i < root and child == node.right else np.uint16(0)
+            if_right = np.uint16(bit ^ if_left)
+            if node.low == IN_SET:
+                for r in range(np.uint64(len(outcomes))):
+                    in_set = trees.sets[np.uint64(node.high) + codes[feature, first + r]]
+                    outcomes[r] |= np.uint16(if_right ^ (bit * in_set))
+            else:
+                narrow = codes.dtype.type
+                low, span = narrow(node.low), narrow(node.high - node.low)
+                for r in range(np.uint64(len(outcomes))):
+                    outcomes[r] |= if_left if narrow(codes[feature, first + r] - low) <= span else if_right
+        i, child = (i - 1 if i > root else np.int64(paths.parent[i])), i
+
+
+@kernel
+def _sum_subsets(values: Array, width: int) -> None:
+    """Replace each entry by the sum over its subsets, in place."""
+    size = np.uint64(1 << width)
+    if width >= 3:  # the short strides, unrolled, as loops of two or four steps cost more than their sums
+        for s in range(0, 1 << width, 8):
+            eight = values[s : s + 8]
+            a, b, c, d, e, f, g, h = (
+                eight[0],
+                eight[1],
+                eight[2],
+                eight[3],
+                eight[4],
+                eight[5],
+                eight[6],
+                eight[7],
+            )
+            b, d, f, h = b + a, d + c, f + e, h + g
+            c, d, g, h = c + a, d + b, g + e, h + f
+            eight[1], eight[2], eight[3] = b, c, d
+            eight[4], eight[5], eight[6], eight[7] = e + a, f + b, g + c, h + d
+    stride = np.uint64(8 if width >= 3 else 1)
+    while stride < size:
+        for s in range(np.uint64(0), size, stride + stride):
+            for k in range(stride):
+                values[s + stride + k] += values[s + k]
+        stride += stride
+
+
+class _Scratch(NamedTuple):
+    """Working arrays, allocated once a call."""
+
+    #: The outcomes that are tabulated, and the number of background rows with each.
+    outcome: Array
+    count: Array
+    #: For each of these, the conditions of the present leaf that it fails.
+    failed: Array
+    #: Over sets of conditions.
+    gain: Array
+    loss: Array
+    #: Over conditions: the outcome's bits that decide it, their values when it is met, and so on.
+    mask: Array
+    met: Array
+    feature: Array
+    cover_share: Array
+
+
+@kernel
+def _add_leaf(
+    trees: Trees,
+    paths: Paths,
+    bits: Array,
+    root: int,
+    leaf: int,
+    n_outcomes: int,
+    n_background: int,
+    focus: int,
+    weights: Array,
+    lane_of: Array,
+    table: Array,
+    scratch: _Scratch,
+) -> None:
+    """Add one leaf's Shapley values to its fragment's table."""
+    outcome, count, failed, gain, loss, mask, met, feature, cover_share = scratch
+    width = paths.width[leaf]
+    describe_leaf(trees, paths, leaf, feature, cover_share)
+    focus_bit = 0
+    for slot in range(width):
+        mask[slot] = met[slot] = 0
+        focus_bit |= (feature[slot] == focus) << slot
+    if width == 0 or (focus >= 0 and not focus_bit):
+        return
+    child, node = leaf, paths.parent[leaf]
+    while node >= 0:
+        mask[paths.slot[node]] |= bits[node]
+        if node >= root and child != node + 1:
+            met[paths.slot[node]] |= bits[node]
+        child, node = node, paths.parent[node]
+    for k in range(n_outcomes):
+        failed[k] = 0
+    for slot in range(width):
+        deciding, wanted, bit = mask[slot], met[slot], np.uint16(1 << slot)
+        for k in range(n_outcomes):
+            failed[k] |= bit if np.uint16(outcome[k] & deciding) != wanted else np.uint16(0)
+
+    # First gain[S] is the worth of coalition S to a row that meets S: the leaf's value times the
+    # share of the background that fails nothing outside S.
+    if n_background:
+        for s in range(1 << width):
+            gain[s] = 0
+        for k in range(n_outcomes):
+            gain[failed[k]] += count[k]
+        _sum_subsets(gain, width)
+        scale = trees.value[leaf] / n_background
+    else:
+        gain[0] = 1
+        for slot in range(width):
+            for s in range(1 << slot):
+                gain[s + (1 << slot)] = gain[s]
+                gain[s] *= cover_share[slot]
+        scale = trees.value[leaf]
+    # A coalition's members gain and the others lose. With a focus, the game is that feature's effect.
+    players = width - (focus_bit != 0)
+    for s in range(1 << width):
+        worth = gain[s] * scale * (1.0 if not focus_bit else 0.5 if s & focus_bit else -0.5)
+        size = count_bits(s & ~focus_bit)
+        loss[s] = worth * weights[np.uint64(size + 1), np.uint64(players - size)]
+        gain[s] = worth * weights[np.uint64(size), np.uint64(players - size + 1)] + loss[s]
+    _sum_subsets(gain, width)
+    _sum_subsets(loss, width)
+
+    everything = np.uint64((1 << width) - 1)
+    for slot in range(width):
+        feature[slot] = lane_of[feature[slot]]
+    for k in range(n_outcomes):
+        meets, entry = everything ^ failed[k], outcome[k]
+        common = gain[meets] - loss[meets]
+        for slot in range(width):
+            table[entry, np.uint64(feature[slot])] += np.float32(common - gain[meets & ~np.uint64(1 << slot)])
+
+
+@kernel
+def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: Array, n_lanes: int) -> int:
+    """Give the fragment's features lanes. Return the lanes now in use, or -1 if they do not fit."""
+    i = paths.end[root] - 1
+    while i >= 0:
+        feature = trees.nodes[i].feature
+        if trees.nodes[i].right != i and lane_of[feature] < 0:
+            if n_lanes == LANES:
+                return -1
+            lane_of[feature], columns[n_lanes] = n_lanes, feature
+            n_lanes += 1
+        i = i - 1 if i > root else np.int64(paths.parent[i])
+    return n_lanes
+
+
+@kernel
+def _look_up(
+    trees: Trees,
+    paths: Paths,
+    bits: Array,
+    roots: Array,
+    tables: Array,
+    first: Array,
+    columns: Array,
+    codes: Array,
+    out: Array,
+) -> None:
+    """Add a batch of tables to all rows, four tables at a time. Entry 0 of ``tables`` is zero."""
+    block = min(_BLOCK_ROWS, len(out))
+    totals = lane_rows(block)
+    outcomes = np.empty((4, block), np.uint16)
+    for start in range(0, len(out), block):
+        count = min(block, len(out) - start)
+        totals[:] = 0
+        for f in range(0, len(roots), 4):
+            for k in range(4):
+                if f + k < len(roots):
+                    _find_outcomes(
+                        trees, paths, bits, np.int64(roots[f + k]), codes, start, outcomes[k, :count]
+                    )
+                else:
+                    outcomes[k] = 0
+            a, b, c, d = first[f], first[f + 1], first[f + 2], first[f + 3]
+            for r in range(count):
+                add_rows(
+                    totals,
+                    r,
+                    tables,
+                    (a + outcomes[0, r], b + outcomes[1, r], c + outcomes[2, r], d + outcomes[3, r]),
+                )
+        for r in range(count):
+            for lane in range(len(columns)):
+                out[np.uint64(start + r), np.uint64(columns[lane])] += totals[r, lane]
+
+
+@kernel
+def add_shapley(
+    trees: Trees,
+    paths: Paths,
+    fragments: Fragments,
+    codes: Array,
+    background: Array,
+    holds_explained: bool,
+    focus: int,
+    weights: Array,
+    out: Array,
+) -> None:
+    """Add the fragments' Shapley values to (row, feature) ``out``.
+
+    ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
+    """
+    n_rows, n_background = codes.shape[1], background.shape[1]
+    scratch = _Scratch(
+        np.empty(_TABLE_ROWS, np.uint16),
+        np.empty(_TABLE_ROWS),
+        np.empty(_TABLE_ROWS, np.uint16),
+        np.empty(_TABLE_ROWS),
+        np.empty(_TABLE_ROWS),
+        np.empty(MAX_TESTS, np.uint16),
+        np.empty(MAX_TESTS, np.uint16),
+        np.empty(MAX_TESTS, np.int64),
+        np.empty(MAX_TESTS),
+    )
+    histogram, needed = np.empty(_TABLE_ROWS, np.int32), np.empty(_TABLE_ROWS, np.bool_)
+    outcomes = np.empty(max(n_rows, n_background), np.uint16)
+    tables, first = lane_rows(1 + _TABLE_ROWS), np.empty(_BATCH_FRAGMENTS + 3, np.int64)
+    tables[0] = 0
+    lane_of, columns = np.empty(len(codes), np.int64), np.empty(LANES, np.int64)
+    done = 0
+    while done < len(fragments.root):
+        lane_of[:] = -1
+        first[:] = 0
+        n_lanes, n_entries, n_fragments = 0, 1, 0
+        for root in fragments.root[done : done + _BATCH_FRAGMENTS]:
+            root = np.int64(root)
+            size = 1 << _n_tests(paths, root)
+            lanes = _take_lanes(trees, paths, root, lane_of, columns, n_lanes)
+            if lanes < 0 or n_entries + size > len(tables):
+                break
+            table = tables[n_entries : n_entries + size]
+            first[n_fragments] = n_entries
+            n_lanes, n_entries, n_fragments = lanes, n_entries + size, n_fragments + 1
+
+            histogram[:size] = 0
+            _find_outcomes(
+                trees, paths, fragments.bit, root, background, np.int64(0), outcomes[:n_background]
+            )
+            for r in range(n_background):
+                histogram[outcomes[r]] += 1
+            # Tabulate only the outcomes that occur, unless finding them costs more than the rest.
+            many_rows = n_rows > 4 * size
+            needed[:size] = many_rows and not holds_explained
+            if not many_rows and not holds_explained:
+                _find_outcomes(trees, paths, fragments.bit, root, codes, np.int64(0), outcomes[:n_rows])
+                for r in range(n_rows):
+                    needed[outcomes[r]] = True
+            n_outcomes = 0
+            for outcome in range(size):
+                scratch.outcome[n_outcomes], scratch.count[n_outcomes] = outcome, histogram[outcome]
+                n_outcomes += (histogram[outcome] > 0) | needed[outcome]
+            for k in range(n_outcomes):
+                for lane in range(LANES):
+                    table[scratch.outcome[k], lane] = 0
+            for leaf in range(root, paths.end[root]):
+                if trees.nodes[leaf].right == leaf:
+                    _add_leaf(
+                        trees,
+                        paths,
+                        fragments.bit,
+                        root,
+                        leaf,
+                        n_outcomes,
+                        n_background,
+                        focus,
+                        weights,
+                        lane_of,
+                        table,
+                        scratch,
+                    )
+        roots = fragments.root[done : done + n_fragments]
+        _look_up(trees, paths, fragments.bit, roots, tables, first, columns[:n_lanes], codes, out)
+        done += n_fragments

@@ -1,0 +1,76 @@
+"""Sampled Shapley values of any function, from walks that swap in one feature at a time.
+
+Each walk goes from a background row to the explained row in a random order, and its twin in the
+reverse order (Štrumbelj and Kononenko 2014).
+"""
+
+import numpy as np
+
+from .batches import batches
+from .coalitions import Predict
+from .jit import Array
+
+#: Background rows that are explained against the whole background, to correct the sample.
+_ANCHORS = 8
+
+
+def random_orders(rng: np.random.Generator, count: int, n_features: int) -> Array:
+    """(walk, feature): the step at which each feature is swapped in."""
+    return rng.permuted(np.tile(np.arange(n_features), (count, 1)), axis=1)
+
+
+def walk_predictions(predict: Predict, rows: Array, partners: Array, orders: Array) -> Array:
+    """Predictions between the ends of walks and their twins, as (..., twin, step).
+
+    The three arrays broadcast to (..., feature). The ends, ``partners`` and ``rows``, are left out.
+    """
+    n_features = rows.shape[-1]
+    both = np.stack([orders, n_features - 1 - orders], axis=-2)
+    present = both[..., None, :] < np.arange(1, n_features)[:, None]
+    mixed = np.where(present, rows[..., None, None, :], partners[..., None, None, :])
+    if not mixed.size:
+        return np.empty(mixed.shape[:-1])
+    return predict(mixed.reshape(-1, n_features)).reshape(mixed.shape[:-1])
+
+
+def walk_credits(first: Array, between: Array, last: Array, orders: Array) -> Array:
+    """Each feature's change in a value along a walk, averaged with the twin, as (..., feature)."""
+    ends = [np.broadcast_to(end[..., None, None], (*between.shape[:-1], 1)) for end in (first, last)]
+    changes = np.diff(between, prepend=ends[0], append=ends[1])
+    by_step = (changes[..., 0, :] + changes[..., 1, ::-1]) / 2
+    return np.take_along_axis(by_step, np.broadcast_to(orders, by_step.shape), axis=-1)
+
+
+def sampled_shapley(
+    predict: Predict, rows: Array, background: Array, n_pairs: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Shapley values against the whole background, and their standard errors, as (row, feature) arrays.
+
+    Each row walks from ``n_pairs`` background rows. Most of the error lies in which rows those are, and
+    is the same for every explained row. So a few anchors walk from all background rows, and the error
+    that the sample makes for them is taken off. That also makes the values sum to the true total.
+    """
+    n_features = rows.shape[1]
+    source = np.tile(np.arange(len(background)), -(-n_pairs // len(background)))
+    partners, start = background[source], predict(background)[source]
+    orders = random_orders(rng, len(source), n_features)
+    sample = rng.choice(len(source), n_pairs, replace=False)
+    anchors = background[rng.permutation(len(background))[:_ANCHORS]]
+
+    def credits(ends: Array, walks: Array) -> Array:
+        result = np.empty((len(ends), len(walks), n_features))
+        last = predict(ends)[:, None]
+        for part in batches(len(walks), len(ends) * 2 * n_features**2):
+            some = walks[part]
+            between = walk_predictions(predict, ends[:, None], partners[some], orders[some])
+            result[:, part] = walk_credits(start[some], between, last, orders[some])
+        return result
+
+    control = credits(anchors, np.arange(len(source))).mean(axis=0)
+    correction = control.mean(axis=0) - control[sample]
+    values, errors = np.empty(rows.shape), np.empty(rows.shape)
+    for part in batches(len(rows), n_pairs * 2 * n_features**2):
+        estimates = credits(rows[part], sample) + correction
+        values[part] = estimates.mean(axis=1)
+        errors[part] = estimates.std(axis=1, ddof=1) / np.sqrt(n_pairs)
+    return values, errors

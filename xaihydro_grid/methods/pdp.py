@@ -1,0 +1,113 @@
+"""Partial dependence, and the individual curves that it averages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.batches import batches
+from ..kernels.effects import max_correlation
+from ..kernels.jit import Array
+from ..models.base import Groups
+from .base import Method, Output, Result, check_choice, check_count, feature_columns, freeze_names
+from .cell import Cell, Setup
+from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, class_columns, probe_values
+
+
+@dataclass(frozen=True)
+class PDP(Method):
+    """Partial dependence: the mean prediction with a feature set to each value in turn.
+
+    Gives ``pdp`` and ``pdp_x`` at quantiles of the cell's own values, and ``max_correlation``.
+
+    Parameters
+    ----------
+    points : int
+        The most values per feature. Ties merge them, and NaN then pads the curve.
+    features : sequence of str, optional
+        Compute only these curves, and leave the others NaN.
+    pair : (str, str), optional
+        Also give ``pdp_pair``, with both features set at once, on their ``pdp_x``.
+    ice : bool
+        Also give ``ice``, every row's own curve.
+    categorical : sequence of str
+        Features that hold classes, besides those that the model reads so. They get one value per class.
+
+    References
+    ----------
+    Friedman (2001); Goldstein et al. (2015).
+    """
+
+    points: int = 20
+    features: Sequence[str] | None = None
+    pair: Sequence[str] | None = None
+    ice: bool = False
+    categorical: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        check_count(self, "points", minimum=2, maximum=MAX_POINTS)
+        check_choice(self, "ice", (True, False))
+        freeze_names(self, "features", "pair", "categorical")
+        if self.pair is not None and len(self.pair) != 2:
+            raise ValueError(f"PDP: pair must name two different features, not {list(self.pair)}.")
+
+    def outputs(self, setup: Setup) -> list[Output]:
+        feature_columns(self, [*(self.features or ()), *(self.pair or ())], setup)
+        dims, axes, units = ("feature", "pdp_point"), {"pdp_point": range(self.points)}, setup.target_units
+        attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
+        outputs = [
+            Output("pdp", dims, "partial dependence", units, axes, attrs),
+            Output("pdp_x", dims, "feature value", axes=axes),
+            MAX_CORRELATION,
+        ]
+        if self.ice:
+            outputs.append(
+                Output("ice", ("time", *dims), "individual conditional expectation", units, axes, attrs)
+            )
+        if self.pair:
+            both, names = (
+                axes | {"pdp_point_2": range(self.points)},
+                {"feature_1": self.pair[0], "feature_2": self.pair[1]},
+            )
+            outputs.append(
+                Output("pdp_pair", tuple(both), "partial dependence on a pair", units, both, attrs | names)
+            )
+        return outputs
+
+    def __call__(self, cell: Cell) -> Result:
+        setup = cell.setup
+        values = probe_values(cell, self.points, class_columns(self, self.categorical, setup), "points")
+        pool, padding = as_pool(values, cell.X.dtype), np.where(np.isnan(values), np.nan, 0)
+        columns = feature_columns(self, self.features or setup.features, setup)
+        groups = [[column] for column in columns]
+        result = {
+            "pdp": np.full(values.shape, np.nan),
+            "pdp_x": values,
+            "max_correlation": max_correlation(cell.X),
+        }
+        result["pdp"][columns] = _mean_predictions(cell, pool, groups).T + padding[columns]
+        if self.ice:
+            result["ice"] = np.full((len(cell.X), *values.shape), np.nan)
+            result["ice"][:, columns] = _predictions(cell, pool, groups).swapaxes(1, 2) + padding[columns]
+        if self.pair:
+            first, second = feature_columns(self, self.pair, setup)
+            mesh = np.repeat(pool, self.points, axis=0)
+            mesh[:, second] = np.tile(pool[:, second], self.points)
+            surface = _mean_predictions(cell, mesh, [[first, second]]).reshape(self.points, self.points)
+            result["pdp_pair"] = surface + padding[first, :, None] + padding[second]
+        return result
+
+    def predictions_per_row(self, setup: Setup) -> float:
+        n_curves = len(self.features or setup.features) + (self.points if self.pair else 0)
+        return n_curves * self.points * setup.replacement_cost
+
+
+def _predictions(cell: Cell, pool: Array, groups: Groups) -> Array:
+    """(row, pool row, group)"""
+    donors = np.broadcast_to(np.arange(len(pool))[:, None], (len(cell.X), len(pool), 1))
+    return cell.predict_replaced(pool, donors, groups)
+
+
+def _mean_predictions(cell: Cell, pool: Array, groups: Groups) -> Array:
+    parts = batches(len(pool), len(cell.X) * len(groups) // 8)
+    return np.concatenate([_predictions(cell, pool[part], groups).mean(axis=0) for part in parts])

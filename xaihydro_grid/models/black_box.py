@@ -1,0 +1,141 @@
+"""Any model, through its own ``predict``."""
+
+import copy
+import types
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..kernels.jit import Array
+from .base import Predictor, Traits
+from .links import LINKS
+
+
+def class_values(labels: Sequence[Any]) -> Array:
+    """The numbers that stand for a categorical column's labels: themselves, or their codes if they are text."""
+    values = np.asarray(labels)
+    return values.astype(float) if values.dtype.kind in "biuf" else np.arange(len(values), dtype=float)
+
+
+def as_input(
+    rows: Array, names: Sequence[Any] | None, categories: Mapping[int, Sequence[Any]] | None = None
+) -> Any:
+    """The rows in the form that a model was trained on: an array, or a frame with names and categories."""
+    if names is None and not categories:
+        return rows
+    frame = pd.DataFrame(rows, columns=names, copy=False)
+    for column, labels in (categories or {}).items():
+        codes = pd.Index(class_values(labels)).get_indexer(rows[:, column].astype(float))
+        frame.isetitem(column, pd.Categorical.from_codes(codes, categories=labels))
+    return frame
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox(Predictor):
+    #: An estimator, a booster or a function.
+    model: Any
+    #: The column names, and the labels of categorical columns, if it was trained on a frame.
+    names: tuple[str, ...] | None = None
+    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    #: The classes of a classifier.
+    classes: tuple[Any, ...] | None = None
+    #: The class or output to explain, where there are several.
+    chosen: int | None = None
+    #: The value that an XGBoost booster takes as missing.
+    missing_value: float = np.nan
+    #: Applied to the predictions, to explain a model on its link scale.
+    link: str = "identity"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(categorical=tuple(self.categories))
+
+    def predict(self, rows: Array) -> Array:
+        result = np.asarray(self._call(as_input(rows.copy(), self.names, self.categories)), dtype=float)
+        if result.shape[:1] != (len(rows),) or result.ndim > 2:
+            raise ValueError(
+                f"The model gave an array of shape {result.shape} for {len(rows)} rows; it must give one number a row."
+            )
+        result = self._choose(result.reshape(len(rows), -1))
+        if not np.isfinite(result).all():
+            raise ValueError(
+                f"The model predicted {result[~np.isfinite(result)][0]} for the row {rows[~np.isfinite(result)][0].tolist()}."
+            )
+        return LINKS[self.link].forward(result)
+
+    def _call(self, data: Any) -> Any:
+        model = self.model
+        if is_instance(model, "xgboost", "Booster"):
+            import xgboost
+
+            return model.predict(
+                xgboost.DMatrix(data, missing=self.missing_value, enable_categorical=True, nthread=1)
+            )
+        if is_instance(model, "lightgbm", "Booster"):
+            return model.predict(data, num_threads=1)
+        if self.classes and hasattr(model, "predict_proba"):
+            return model.predict_proba(data)
+        if self.classes:
+            return np.asarray(model.predict(data))[:, None] == np.asarray(self.classes)
+        return getattr(model, "predict", model)(data)
+
+    def _choose(self, outputs: Array) -> Array:
+        n_outputs = outputs.shape[1]
+        if n_outputs == 1 and self.classes and len(self.classes) == 2:
+            return outputs[:, 0] if self.chosen else 1 - outputs[:, 0]
+        if self.chosen is None and n_outputs > 1:
+            raise ValueError(f"The model has {n_outputs} outputs. Choose one with wrap(model, output=...).")
+        if (self.chosen or 0) >= n_outputs:
+            raise ValueError(f"There is no output {self.chosen}: the model has {n_outputs}.")
+        return outputs[:, self.chosen or 0]
+
+
+def is_instance(model: Any, library: str, *class_names: str) -> bool:
+    """``isinstance``, for libraries that may not be installed."""
+    return any(
+        c.__name__ in class_names and c.__module__.split(".")[0] == library for c in type(model).__mro__
+    )
+
+
+def on_one_thread(estimator: Any) -> Any:
+    """Tell an estimator of ours to use one thread, as dask runs many at once."""
+    if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
+        parameters = estimator.get_params()
+        for name, jobs in parameters.items():
+            owner, _, option = name.rpartition("__")
+            is_booster = not type(parameters.get(owner, estimator)).__module__.startswith("sklearn")
+            if option == "n_jobs" and (is_booster or jobs is not None):
+                estimator.set_params(**{name: 1})
+    return estimator
+
+
+def snapshot(model: Any) -> Any:
+    """A copy that refitting the original cannot change. A function gets copies of the estimators that it uses."""
+    if not isinstance(model, types.FunctionType):
+        try:
+            return on_one_thread(copy.deepcopy(model))
+        except TypeError:
+            if hasattr(model, "fit"):
+                raise
+            return model  # such as a compiled network, which holds a handle but cannot be refitted
+
+    def is_estimator(value: Any) -> bool:
+        return hasattr(value, "fit") and not isinstance(value, type | types.ModuleType)
+
+    used = {name: model.__globals__.get(name) for name in model.__code__.co_names}
+    copies = {name: snapshot(value) for name, value in used.items() if is_estimator(value)}
+    function = types.FunctionType(
+        model.__code__,
+        model.__globals__ | copies if copies else model.__globals__,
+        model.__name__,
+        tuple(snapshot(value) if is_estimator(value) else value for value in model.__defaults__ or ()),
+        tuple(
+            types.CellType(snapshot(cell.cell_contents)) if is_estimator(cell.cell_contents) else cell
+            for cell in model.__closure__ or ()
+        ),
+    )
+    function.__kwdefaults__, function.__dict__ = model.__kwdefaults__, model.__dict__
+    return function

@@ -1,0 +1,127 @@
+"""Models made from other models, which keep their fast paths. A link always stays outermost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array
+from .base import Background, Groups, Predictor, Traits
+from .black_box import as_input
+from .links import Linked
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed(Predictor):
+    """``gain * inner(steps(rows * scale)) + offset``.
+
+    Shapley values pass through any change that treats each feature alone.
+    """
+
+    inner: Predictor
+    scale: Array | None = None
+    #: A fitted scikit-learn transformer that gives one column for each column.
+    steps: Any = None
+    gain: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def traits(self) -> Traits:
+        return self.inner.traits
+
+    def _input(self, rows: Array) -> Array:
+        if self.scale is not None:
+            rows = (rows * self.scale).astype(rows.dtype)
+        if self.steps is not None:
+            rows = np.asarray(
+                self.steps.transform(as_input(rows.copy(), getattr(self.steps, "feature_names_in_", None)))
+            )
+        return rows
+
+    def _background(self, background: Background) -> Background:
+        return (
+            background if background.rows is None else replace(background, rows=self._input(background.rows))
+        )
+
+    def predict(self, rows: Array) -> Array:
+        return self.gain * self.inner.predict(self._input(rows)) + self.offset
+
+    def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
+        return (
+            self.gain * self.inner.predict_replaced(self._input(rows), self._input(pool), donors, groups)
+            + self.offset
+        )
+
+    def shapley(self, rows: Array, background: Background) -> Array:
+        return self.gain * self.inner.shapley(self._input(rows), self._background(background))
+
+    def interactions(self, rows: Array, background: Background) -> Array:
+        return self.gain * self.inner.interactions(self._input(rows), self._background(background))
+
+    def expected(self, background: Background) -> float:
+        return self.gain * self.inner.expected(self._background(background)) + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(Predictor):
+    members: tuple[Predictor, ...]
+
+    @property
+    def traits(self) -> Traits:
+        return min((member.traits for member in self.members), key=lambda traits: traits.exact)
+
+    def _mean(self, operation: str, *args: Any) -> Any:
+        return sum(getattr(member, operation)(*args) for member in self.members) / len(self.members)
+
+    def predict(self, rows: Array) -> Array:
+        return self._mean("predict", rows)
+
+    def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
+        return self._mean("predict_replaced", rows, pool, donors, groups)
+
+    def shapley(self, rows: Array, background: Background) -> Array:
+        return self._mean("shapley", rows, background)
+
+    def interactions(self, rows: Array, background: Background) -> Array:
+        return self._mean("interactions", rows, background)
+
+    def expected(self, background: Background) -> float:
+        return self._mean("expected", background)
+
+
+def with_link(margins: Sequence[Predictor], link: str, chosen: int = 0) -> Predictor:
+    """Join a library's margins, one per class or output, into the model of the chosen one."""
+    if link == "identity":
+        return margins[chosen]
+    if link != "logit":
+        return Linked((margins[chosen],), link)
+    if len(margins) > 1:
+        return Linked(tuple(margins), link, chosen)
+    # Two classes have a single margin, the second one's.
+    return Linked((margins[0] if chosen else Transformed(margins[0], gain=-1.0),), link)
+
+
+def transformed(
+    model: Predictor, *, scale: Array | None = None, steps: Any = None, gain: float = 1.0
+) -> Predictor:
+    """The model of transformed rows, with its predictions multiplied by ``gain``."""
+    if not isinstance(model, Linked):
+        return Transformed(model, scale, steps, gain)
+    inner_gain, offset = (1.0, float(np.log(gain))) if model.link == "log" else (float(np.sqrt(gain)), 0.0)
+    return replace(
+        model, margins=tuple(Transformed(m, scale, steps, inner_gain, offset) for m in model.margins)
+    )
+
+
+def mean_of(models: Sequence[Predictor]) -> Predictor:
+    """The models' mean, taken on their link scale so that it is the scale that SHAP explains."""
+    linked = [model for model in models if isinstance(model, Linked)]
+    if not linked:
+        return Mean(tuple(models))
+    if len({(len(model.margins), model.chosen) for model in linked}) == 1:
+        by_class = zip(*(model.margins for model in linked), strict=True)
+        return replace(linked[0], margins=tuple(map(Mean, by_class)))
+    return Linked(
+        (Mean(tuple(model.margin for model in linked)),), linked[0].link
+    )  # the folds saw different classes

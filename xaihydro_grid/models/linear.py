@@ -1,0 +1,43 @@
+"""A linear model, for which everything has a closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels import linear
+from ..kernels.jit import Array
+from .base import NO_MISSING, Background, Groups, Predictor, Traits
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Predictor):
+    coefficients: Array
+    intercept: float
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("linear")
+
+    def predict(self, rows: Array) -> Array:
+        result, whole = linear.predict(np.ascontiguousarray(rows), self.coefficients, self.intercept)
+        if not whole:
+            raise ValueError(NO_MISSING)
+        return result
+
+    def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
+        members = [column for columns in groups for column in columns]
+        starts = np.cumsum([0, *map(len, groups[:-1])])
+        own, given = (
+            np.add.reduceat((values * self.coefficients)[:, members], starts, axis=1)
+            for values in (rows, pool)
+        )
+        result = given[donors[..., 0]] if donors.shape[2] == 1 else given[donors, np.arange(len(groups))]
+        result -= own[:, None]
+        result += self.predict(rows)[:, None, None]
+        return result
+
+    def shapley(self, rows: Array, background: Background) -> Array:
+        return linear.shapley(rows, background.required_rows(), self.coefficients)
+
+    def interactions(self, rows: Array, background: Background) -> Array:
+        return np.zeros((*rows.shape, rows.shape[1]))

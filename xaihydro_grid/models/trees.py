@@ -1,0 +1,173 @@
+"""A sum of trees: the one form that every tree library is read into, and the choice of its kernels."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from scipy import special
+
+from ..kernels import shap_pairs, shap_tables, tree_masks, tree_walk
+from ..kernels import trees as structure
+from ..kernels.jit import Array
+from ..kernels.trees import Coding, Trees
+from .base import NO_MISSING, Background, Groups, Predictor, Traits
+
+_MAX_MASK_BYTES = 2**28
+#: From this many leaves a tree, a few rows reach so few of them that tables are a waste.
+_HUGE_TREE = 2000
+_PAIRED_ROWS = 4096
+_NO_FOCUS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class TreeSum(Predictor):
+    trees: Trees
+    coding: Coding
+    intercept: float
+    #: False if the library's own ``predict`` refuses NaN.
+    routes_missing: bool = True
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("trees", categorical=tuple(np.flatnonzero(self.coding.categorical).tolist()))
+
+    def encode(self, rows: Array) -> Array:
+        """The rows' codes, as (feature, row)."""
+        fits_16_bits = np.diff(self.coding.starts).max() + 2 <= 2**16
+        codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
+        structure.encode(np.require(rows, requirements="CW"), self.coding, codes)
+        if not self.routes_missing and not codes.all():
+            raise ValueError(NO_MISSING)
+        return codes
+
+    def predict(self, rows: Array) -> Array:
+        codes = self.encode(rows).T.copy()
+        masks = _masks(self)
+        return self.intercept + (
+            tree_masks.predict(masks, codes) if masks else tree_walk.predict(self.trees, codes)
+        )
+
+    def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
+        group_of = np.full(rows.shape[1], -1)
+        for group, columns in enumerate(groups):
+            group_of[list(columns)] = group
+        result = np.empty((len(rows), donors.shape[1], len(groups)))
+        work = (
+            self.encode(rows).T.copy(),
+            self.encode(pool).T.copy(),
+            np.array(donors, np.int32, order="C"),
+            group_of,
+        )
+        if masks := _masks(self):
+            tree_masks.predict_replaced(masks, *work, result)
+        else:
+            tree_walk.predict_replaced(self.trees, *work, result)
+        result += self.intercept
+        return result
+
+    def expected(self, background: Background) -> float:
+        if background.rows is None:
+            return self.intercept + structure.training_mean(self.trees)
+        return super().expected(background)
+
+    def shapley(self, rows: Array, background: Background) -> Array:
+        return next(self._attribute(rows, background, [_NO_FOCUS]))
+
+    def interactions(self, rows: Array, background: Background) -> Array:
+        """A feature's interactions are the Shapley values of its own effect."""
+        features = range(rows.shape[1])
+        result = np.stack(list(self._attribute(rows, background, features)), axis=1)
+        result[:, features, features] = 0
+        return (result + result.swapaxes(1, 2)) / 2  # equal but for rounding
+
+    def _attribute(self, rows: Array, background: Background, focuses: Iterable[int]) -> Iterator[Array]:
+        codes = self.encode(rows)
+        others = self.encode(rows[:0] if background.rows is None else background.rows)
+        trees = self.trees
+        if not background.shared:
+            trees = _in_reach(trees, others if background.holds_explained else np.hstack([codes, others]))
+        trees = _centred(trees)
+        paths = structure.trace_paths(trees.nodes)
+        widest = int(paths.width.max())
+        fuse_tests, max_width = self._table_limits(background)
+        weights = _shapley_weights(widest)
+        for focus in focuses:
+            result = np.zeros(rows.shape)
+            fragments = shap_tables.cut_fragments(trees, paths, fuse_tests, max_width, focus)
+            shap_tables.add_shapley(
+                trees, paths, fragments, codes, others, background.holds_explained, focus, weights, result
+            )
+            if widest > max_width:
+                for start in range(0, len(rows), _PAIRED_ROWS):
+                    part = slice(start, start + _PAIRED_ROWS)
+                    shap_pairs.add_shapley(
+                        trees,
+                        paths,
+                        max_width + 1,
+                        codes[:, part].copy(),
+                        others,
+                        focus,
+                        weights,
+                        _quadrature(widest),
+                        result[part],
+                    )
+            yield result
+
+    def _table_limits(self, background: Background) -> tuple[int, int]:
+        """The most tests to fuse into one table, and the widest leaf that gets a table at all.
+
+        They decide the last bits of a result, so they never depend on how many cells came together.
+        """
+        leaves_per_tree = len(self.trees.nodes) / (len(self.trees.starts) - 1) / 2
+        if background.few_explained and background.rows is not None and leaves_per_tree > _HUGE_TREE:
+            return 0, 0
+        if background.shared:
+            return 8, 14
+        size = len(background.required_rows()).bit_length()
+        return min(max(size - 2, 5), 10), min(max(size + 3, 8), shap_tables.MAX_TESTS)
+
+
+@lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell
+def _masks(model: TreeSum) -> tree_masks.Masks | None:
+    """The model's leaf masks, if its trees are small enough to have them."""
+    sizes = np.diff(model.trees.starts)
+    first = model.coding.starts + 2 * np.arange(len(model.coding.starts))
+    if sizes.max() >= 2 * tree_masks.MAX_LEAVES or 8 * len(sizes) * first[-1] > _MAX_MASK_BYTES:
+        return None
+    return tree_masks.build_masks(model.trees, first)
+
+
+def reordered(trees: Trees, left: Array, right: Array, roots: Array) -> Trees:
+    """The nodes that these children reach from the roots, in preorder."""
+    order, new_right, starts = structure.preorder(left, right, roots)
+    nodes = trees.nodes.take(order)
+    nodes["right"] = new_right
+    return Trees(nodes, trees.sets, starts, trees.value.take(order), trees.cover.take(order))
+
+
+def _in_reach(trees: Trees, codes: Array) -> Trees:
+    """Drop the branches that no mix of these rows can take. Static features lose all their splits."""
+    left, right = structure.children_in_reach(trees, codes.min(axis=1), codes.max(axis=1))
+    return reordered(trees, left, right, trees.starts[:-1])
+
+
+def _centred(trees: Trees) -> Trees:
+    """Take each tree's mean off its leaves. Shapley values stay, and float32 tables keep their digits."""
+    sizes = np.diff(trees.starts)
+    means = np.add.reduceat(trees.value, trees.starts[:-1]) / (sizes // 2 + 1)
+    return trees._replace(value=trees.value - np.repeat(means, sizes))
+
+
+@cache
+def _shapley_weights(width: int) -> Array:
+    """``[s + 1, t + 1]`` is the chance that s given players come before one and t after it; 0 for -1."""
+    counts = np.arange(1, width + 2)
+    return np.pad(special.beta(counts[:, None], counts), (1, 0))
+
+
+@cache
+def _quadrature(width: int) -> Array:
+    """Points and weights that integrate polynomials of degree ``width`` over [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(width // 2 + 1)
+    return np.column_stack([(points + 1) / 2, weights / 2])
