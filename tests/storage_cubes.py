@@ -32,6 +32,14 @@ def calls(log):
     return len(list(log.glob("call-*")))
 
 
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
 def make_cube(log=None, *, seed=0, data=0, bins=20, calendar="standard", steps=10):
     values = np.random.default_rng(data).normal(size=(steps, 6, 7, 3)).astype("float32")
     values[:, :2, :2] = np.nan  # a whole block of ocean

@@ -67,7 +67,7 @@ def count_blocks(data: xr.Dataset) -> int:
 def write_blocks(data: xr.Dataset, run: Run, *, progress: bool) -> None:
     """Compute and write, in one pass, every block that has no receipt yet."""
     done = run.done()
-    writes = [_write_group(group, number, run) for number, group in enumerate(_groups(data))]
+    writes: list[Any] = [_write_group(group, number, run) for number, group in enumerate(_groups(data))]
     keys = [
         (write.name, *index)
         for number, write in enumerate(writes)

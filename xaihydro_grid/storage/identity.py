@@ -1,61 +1,30 @@
 """What a result was made from: enough to tell whether two runs would write the same thing."""
 
 import hashlib
-import io
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import xarray as xr
 
 from .blocks import streamed
+from .graphs import lasting_names
 
 Identity = dict[str, Any]
-
-
-def input_paths(data: xr.Dataset) -> set[Path]:
-    """The files and Zarr stores from which lazy variables will be read."""
-    finder = _PathFinder()
-    for name, layer in getattr(data.__dask_graph__(), "layers", {}).items():
-        if name.startswith("original-"):  # dask's key for the object that an array is sliced from
-            finder.dump(dict(layer))
-    return {
-        Path(path).resolve()
-        for path in finder.found
-        if os.path.isfile(path) or any(os.path.exists(f"{path}/{name}") for name in _ZARR_METADATA)  # noqa: PTH110, PTH113
-    }
-
-
-_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
-
-
-class _PathFinder(cloudpickle.Pickler):
-    """Whatever reads a file must carry its path to the workers, so pickling meets every path."""
-
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.found: set[str] = set()
-
-    def persistent_id(self, part: Any) -> int | None:
-        if isinstance(part, Path) or (isinstance(part, str) and os.sep in part):
-            self.found.add(str(part))
-        return 0 if isinstance(part, Path | np.ndarray) else None
 
 
 def identify(data: xr.Dataset, inputs: set[Path]) -> Identity:
     """Digests of the chunks and the data. The options are in the provenance."""
     variables = streamed(data)
-    labels = {str(name): v.values.tolist() for name, v in data.variables.items() if name not in variables}
+    labels = {str(name): _content(v.values) for name, v in data.variables.items() if name not in variables}
     # Dask's names miss a Zarr input that was changed in place.
     files = [(file, stat.st_size, stat.st_mtime_ns) for file in _files(inputs) for stat in [file.stat()]]
     return {
         "variables": sorted(variables),
         "chunks": {dim: sizes[0] for v in variables.values() for dim, sizes in v.chunksizes.items()},
-        "data": _digest([{name: variable.data.name for name, variable in variables.items()}, labels, files]),
+        "data": _digest([lasting_names(variables), labels, files]),
     }
 
 
@@ -88,6 +57,10 @@ def _differences(name: str, saved: Any, wanted: Any) -> Iterator[str]:
 def _short(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _content(values: np.ndarray) -> Any:
+    return values.tolist() if values.dtype == object else hashlib.sha256(values.tobytes()).hexdigest()
 
 
 def _files(inputs: set[Path]) -> list[Path]:

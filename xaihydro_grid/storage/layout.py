@@ -60,7 +60,7 @@ def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
 def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:
     """Undo `encode` on a file opened without decoding its times."""
     records = {name: record for name, record in layout["variables"].items() if name in stored.variables}
-    clocks = {name: _clock(record["dtype"]) for name, record in records.items()}
+    clocks: dict[Hashable, Any] = {name: _clock(record["dtype"]) for name, record in records.items()}
     data = xr.decode_cf(
         stored,
         mask_and_scale=False,
@@ -182,9 +182,8 @@ def _is_plain(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating) and (
-        not isinstance(value, bool) and bool(abs(value) < 2**63)
-    )
+    number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    return number and -(2**63) < value < 2**63
 
 
 def _as_json(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from contextlib import closing, contextmanager
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,16 @@ def check_netcdf(data: xr.Dataset, run: Run) -> None:
     """Fail on what NetCDF cannot hold before the work is done, not after."""
     with _create(data, run):
         pass
-    run.product.unlink()
+    _draft(run).unlink()
 
 
 def finish_netcdf(data: xr.Dataset, run: Run) -> None:
     with _create(data, run) as file:
+        root = file.ds  # which takes the lock itself
         for name, variable in streamed(data).items():
-            source, destination = staged_array(run, name), file.ds[name]
-            order = variable.get_axis_num(destination.dimensions)
+            source, destination = staged_array(run, name), root[name]
             with file.lock:
+                order = variable.get_axis_num(destination.dimensions)
                 destination.set_auto_maskandscale(False)
                 destination.set_var_chunk_cache(size=2**20)  # only whole chunks are written
             for region in regions(variable):
@@ -39,6 +41,13 @@ def finish_netcdf(data: xr.Dataset, run: Run) -> None:
                 if block.dtype.kind != "f" or not np.isnan(block).all():  # ocean takes no room
                     with file.lock:
                         destination[tuple(region[axis] for axis in order)] = block.transpose(order)
+        with file.lock:
+            root.setncatts(data.attrs)  # last, so that half a file is not a cube
+    _draft(run).rename(run.product)
+
+
+def _draft(run: Run) -> Path:
+    return run.folder / "draft"
 
 
 @contextmanager
@@ -47,7 +56,7 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
     cells = _cell_dims(data)
     times = [dim for dim in data.dims if dim not in cells and is_time(data[dim])]
     encoding: dict[Hashable, dict[str, Any]] = {name: dict(v.encoding) for name, v in data.variables.items()}
-    skeleton = placeholders(data)
+    skeleton = placeholders(data).drop_attrs(deep=False)
     for name, variable in streamed(data).items():
         dims = sorted(variable.dims, key=lambda dim: (dim not in times, dim in cells))
         skeleton[name] = skeleton.variables[name].transpose(*dims)
@@ -59,12 +68,12 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
         elif key in data.coords:
             encoding[key]["_FillValue"] = None
     try:
-        run.product.unlink(missing_ok=True)
-        with closing(NetCDF4DataStore.open(str(run.product), mode="w", lock=NETCDF4_PYTHON_LOCK)) as file:
+        _draft(run).unlink(missing_ok=True)
+        with closing(NetCDF4DataStore.open(str(_draft(run)), mode="w", lock=NETCDF4_PYTHON_LOCK)) as file:
             skeleton.dump_to_store(file, encoding=encoding)
             yield file
     except RuntimeError as error:  # all that the library says of a full disk is "HDF error"
-        run.product.unlink(missing_ok=True)
+        _draft(run).unlink(missing_ok=True)
         raise OSError(
             f"Could not write NetCDF in {run.folder.parent} ({error}). Is the disk full?"
         ) from error

@@ -69,8 +69,10 @@ class Run:
         return (self.folder / "manifest.json").exists() and (self.store.exists() or self.product.exists())
 
     def publish(self, target: Path) -> None:
-        if target.is_dir():  # no rename replaces a folder; `_tidy` puts it back if we stop in between
-            target.rename(self.replaced)
+        if self.store.exists():
+            self.store.rename(self.folder / "spent")  # so that the last rename alone ends the run
+        if target.is_dir() or (target.exists() and self.product.is_dir()):
+            target.rename(self.replaced)  # no rename replaces a folder; `_tidy` undoes this if we stop here
         self.product.replace(target)
 
     def discard(self) -> None:
@@ -110,9 +112,9 @@ def _runs(target: Path) -> list[Run]:
 
 
 def _tidy(target: Path) -> None:
-    """Undo half a publication, and remove the runs that hold no work worth resuming."""
+    """Undo half a publication, and remove what is left of runs that cannot be resumed."""
     for run in _runs(target):
         if run.replaced.exists() and run.product.exists() and not target.exists():
             run.replaced.rename(target)
-        if not run.is_unfinished() or not run.done():
+        if not run.is_unfinished():
             run.discard()

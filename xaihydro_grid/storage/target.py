@@ -10,7 +10,8 @@ import xarray as xr
 
 from ..grid.provenance import FORMAT_VERSION
 from .blocks import count_blocks, uniform_blocks, write_blocks
-from .identity import identify, input_paths, require_same
+from .graphs import input_paths
+from .identity import identify, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
 from .netcdf import check_netcdf, finish_netcdf
 from .staging import Run, claim, staging_folder, unfinished_run
@@ -54,7 +55,7 @@ def read_header(path: Path, kind: Kind | None = None) -> tuple[Layout, dict[str,
 def check_writable(target: Path, kind: Kind, *, overwrite: bool, resume: bool) -> None:
     """Raise unless the target may be written. The caller holds the claim."""
     run = unfinished_run(target)
-    if run and not (resume or overwrite):
+    if run and not (resume or overwrite) and run.done():
         raise FileExistsError(
             f"{target} is unfinished: {_state(run)}, in {staging_folder(target).name}. "
             "Continue with resume, or start afresh with overwrite."
@@ -106,13 +107,18 @@ def write(
         data.attrs[LAYOUT] = json.dumps(layout | {"kind": kind, "blocks": blocks, "identity": identity})
         if not (resume and run):
             run = _begin(data, target, wanted | {"blocks": blocks, "overwrite": overwrite}, netcdf=netcdf)
-        if run.store.exists():  # or else only the publishing is left
-            write_blocks(data, run, progress=progress)
+        if not run.product.exists():
+            try:
+                write_blocks(data, run, progress=progress)
+            except BaseException:
+                if not run.done():
+                    run.discard()
+                raise
             verify(run)
-        if netcdf:
-            finish_netcdf(data, run)
-        else:
-            finish_store(run)
+            if netcdf:
+                finish_netcdf(data, run)
+            else:
+                finish_store(run)
         check_writable(target, kind, overwrite=overwrite, resume=True)  # hours may have passed
         run.publish(target)
         run.discard()
@@ -146,7 +152,7 @@ def _require_ours(target: Path, kind: Kind) -> None:
         ) from error
     if others:
         raise FileExistsError(
-            f"{target} holds {others[0]!r}, which is no part of the {kind}. Move that out, or choose another path."
+            f"{target} holds {others[0]!r}, which is no part of the {kind}. Move it, or choose another path."
         )
 
 

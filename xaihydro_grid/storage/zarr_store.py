@@ -42,12 +42,11 @@ def staged_array(run: Run, name: str) -> zarr.Array:
 
 
 def finish_store(run: Run) -> None:
-    if run.store.exists():
-        for leftover in run.store.glob("*/*.partial"):  # of writers that were killed
-            leftover.unlink(missing_ok=True)
-        run.store.rename(run.product)
-    if (run.product / _HELD_BACK).exists():
-        (run.product / _HELD_BACK).rename(run.product / _ROOT)
+    for leftover in run.store.glob("*/*.partial"):  # of writers that were killed
+        leftover.unlink(missing_ok=True)
+    if (run.store / _HELD_BACK).exists():
+        (run.store / _HELD_BACK).rename(run.store / _ROOT)
+    run.store.rename(run.product)
 
 
 def root_metadata(path: Path) -> dict[str, Any]:
