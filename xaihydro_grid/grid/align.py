@@ -58,7 +58,8 @@ def align_cells(
         if partner is None:
             if other.sizes[d] > 1:
                 raise ValueError(
-                    f"{what} has the dimension {d!r}, which {of} lacks (it has {', '.join(map(str, like.dims))}). "
+                    f"{what} has the dimension {d!r}, which {of} lacks (it has "
+                    f"{', '.join(map(str, like.dims))}). "
                     "Rename it if they are the same, or select one value of it."
                 )
             other = other.squeeze(d, drop=True)
@@ -68,12 +69,14 @@ def align_cells(
             index = _match(like[partner], other[labels])
             if index is None or not (subset or _is_one_run(index, other.sizes[d])):
                 raise ValueError(
-                    f"{what} and {of} are on different grids: {_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
+                    f"{what} and {of} are on different grids: "
+                    f"{_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
                 )
             other = other.drop_vars(labels).isel({d: _as_slice(index)})
         elif other.sizes[d] != like.sizes.get(partner, 1):
             raise ValueError(
-                f"{what} and {of} are on different grids: {other.sizes[d]} against {like.sizes.get(partner, 1)} along {d!r}. {_REGRID}"
+                f"{what} and {of} are on different grids: "
+                f"{other.sizes[d]} against {like.sizes.get(partner, 1)} along {d!r}. {_REGRID}"
             )
         if d in other.dims:
             other = other.drop_vars([d, partner], errors="ignore")
@@ -104,7 +107,8 @@ def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
         )
     if empty := [d for d in array.dims if not array.sizes[d]]:
         raise ValueError(
-            f"{name!r} is empty along {empty[0]!r}. Check the selection: a slice must run the way the coordinate does."
+            f"{name!r} is empty along {empty[0]!r}. Check the selection: "
+            "a slice must run the way the coordinate does."
         )
     time = _time_of(array, dim)
     if time not in array.indexes:

@@ -21,7 +21,8 @@ def cell_weights(data: axes.Labelled, area: xr.DataArray | None = None) -> xr.Da
     weights = known_weights(data) if area is None else align_cells(area, data, what="The area")
     if weights is None:
         raise ValueError(
-            "The cells' areas cannot be told from the coordinates of a curvilinear grid, a mesh or stations. Give area=."
+            "The cells' areas cannot be told from the coordinates of a curvilinear grid, a mesh or "
+            "stations. Give area=."
         )
     return weights
 

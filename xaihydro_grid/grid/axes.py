@@ -81,9 +81,9 @@ def position(data: Labelled, role: str) -> xr.DataArray | None:
 
 
 def feature_labels(data: Labelled, name: str, default: list[str]) -> list[str]:
-    """A text coordinate on the feature axis, as a list."""
+    """A text coordinate on the feature axis, as a list. ``chunk`` makes even these few labels lazy."""
     if name in data.coords and data[name].dims == ("feature",):
-        return [str(label) for label in np.asarray(data[name])]
+        return [str(label) for label in data[name].variable.compute(scheduler="synchronous").values]
     return default
 
 

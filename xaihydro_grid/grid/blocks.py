@@ -46,7 +46,8 @@ class Blocks:
         """Tile the arrays' cells by memory and by computing time. The user's chunks are split, never merged."""
         if cell_bytes > MAX_CELL_BYTES:
             raise ValueError(
-                f"One cell would take {cell_bytes / 2**30:.1f} GiB; the limit is {MAX_CELL_BYTES // 2**30} GiB. "
+                f"One cell would take {cell_bytes / 2**30:.1f} GiB; "
+                f"the limit is {MAX_CELL_BYTES // 2**30} GiB. "
                 "Use fewer time steps, features or per-row outputs."
             )
         sizes = {dim: max(array.sizes.get(dim, 1) for array in arrays) for dim in cells}

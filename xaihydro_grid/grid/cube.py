@@ -48,7 +48,7 @@ def build_cube(
     )
 
     extras = {f"where{k}": _mask(mask, inputs) for k, mask in enumerate(where)}
-    if model and any(method.needs_model for method in methods):
+    if model:
         relearn = setup.can_relearn and any(method.needs_relearned for method in methods)
         for k, cells in enumerate([model.cells, *(model.relearned() if relearn else ())]):
             extras[f"model{k}"] = align_cells(
@@ -183,7 +183,8 @@ def _axis_labels(outputs: Sequence[Output], setup: Setup) -> dict[str, list[Any]
         for dim in set(output.dims) - {"time"}:
             if dim not in known or labels.setdefault(dim, list(known[dim])) != list(known[dim]):
                 raise ValueError(
-                    f"The output {output.name!r} must give labels for {dim!r} in axes, the same as any other output's."
+                    f"The output {output.name!r} must give labels for {dim!r} in axes, the same as any "
+                    "other output's."
                 )
     return dict(sorted(labels.items()))
 

@@ -64,7 +64,8 @@ def explain(
     for method in methods:
         if not isinstance(method, Method) or not dataclasses.is_dataclass(method):
             raise TypeError(
-                f"Each method must be a Method dataclass that has been called, such as xg.SHAP(), not {method!r}."
+                "Each method must be a Method dataclass that has been called, such as xg.SHAP(), not "
+                f"{method!r}."
             )
         if method.needs_model and model is None:
             raise ValueError(f"{type(method).__name__} needs a model. Make one with xg.fit or xg.wrap.")

@@ -85,7 +85,8 @@ def fit(
     """
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
         raise TypeError(
-            f"fit needs an estimator, such as RandomForestRegressor(), not {estimator!r}. For a fitted model use wrap."
+            f"fit needs an estimator, such as RandomForestRegressor(), not {estimator!r}. "
+            "For a fitted model use wrap."
         )
     if per not in ("cell", "grid"):
         raise ValueError(f'per must be "cell" or "grid", not {per!r}.')
@@ -93,7 +94,7 @@ def fit(
         raise ValueError("fit needs a target.")
     inputs = Inputs.of(X, y, dim)
     time, features = inputs.X[inputs.time], tuple(axes.features(inputs.X))
-    gap = max(1, int(np.max(X.coords.get("feature_reach", 0)))) if gap is None else gap
+    gap = max(1, *map(int, axes.feature_labels(X, "feature_reach", ["0"]))) if gap is None else gap
     require_count("gap", gap, 0)
     if cv is not None:
         require_count("cv", cv, 2)

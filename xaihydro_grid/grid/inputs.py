@@ -38,7 +38,8 @@ class Inputs:
             X, y = align({"X": X, name: _with_time_axis(y, time)}, time).values()
             if time not in y.dims or "feature" in y.dims:
                 raise ValueError(
-                    f"The target {name!r} must vary over time and have no 'feature' dimension; it has {y.dims}."
+                    f"The target {name!r} must vary over time and have no 'feature' dimension; "
+                    f"it has {y.dims}."
                 )
             X = X.expand_dims({d: y[d] if d in y.coords else y.sizes[d] for d in y.dims if d not in X.dims})
         if X.dtype not in (np.float32, np.float64):

@@ -92,6 +92,7 @@ def refuse_fill_values(name: str, values: Array, block: Block) -> None:
     cell, value = find_fill_value(values)
     if cell >= 0:
         raise ValueError(
-            f"{name!r} holds {value:.6g} in {cell_name(block, cell)}, which looks like an undeclared fill value. "
+            f"{name!r} holds {value:.6g} in {cell_name(block, cell)}, which looks like an undeclared fill "
+            "value. "
             "Mask it with where(), or declare it in the file as _FillValue."
         )

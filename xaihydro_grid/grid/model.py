@@ -221,7 +221,8 @@ def _find_feature(name: str, given: list[str]) -> int:
     ]
     if len(alike) != 1:
         raise ValueError(
-            f"The model needs the feature {name!r}, but X has {', '.join(given)}. Add it, or rename the one that it is."
+            f"The model needs the feature {name!r}, but X has {', '.join(given)}. "
+            "Add it, or rename the one that it is."
         )
     return alike[0]
 

@@ -214,7 +214,8 @@ def _list_features(
         for operation, steps in wanted:
             if not isinstance(steps, Integral) or not 0 < int(steps) < time.size + (operation != "lag"):
                 raise ValueError(
-                    f"The {operation} of {name!r} over {steps!r} steps needs a whole number from 1 to within the record's {time.size}."
+                    f"The {operation} of {name!r} over {steps!r} steps needs a whole number from 1 to "
+                    f"within the record's {time.size}."
                 )
         features += [
             _Feature(name),

@@ -87,7 +87,8 @@ def check_choice(method: Method, option: str, choices: Collection[Any]) -> None:
     value = getattr(method, option)
     if value not in list(choices):
         raise ValueError(
-            f"{type(method).__name__}: {option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+            f"{type(method).__name__}: "
+            f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}."
         )
 
 

@@ -57,12 +57,14 @@ class BlackBox(Predictor):
         result = np.asarray(self._call(as_input(rows.copy(), self.names, self.categories)), dtype=float)
         if result.shape[:1] != (len(rows),) or result.ndim > 2:
             raise ValueError(
-                f"The model gave an array of shape {result.shape} for {len(rows)} rows; it must give one number a row."
+                f"The model gave an array of shape {result.shape} for {len(rows)} rows; "
+                "it must give one number a row."
             )
         result = self._choose(result.reshape(len(rows), -1))
         if not np.isfinite(result).all():
             raise ValueError(
-                f"The model predicted {result[~np.isfinite(result)][0]} for the row {rows[~np.isfinite(result)][0].tolist()}."
+                f"The model predicted {result[~np.isfinite(result)][0]} for the row "
+                f"{rows[~np.isfinite(result)][0].tolist()}."
             )
         return LINKS[self.link].forward(result)
 

@@ -137,7 +137,8 @@ class Recipe:
         if isinstance(model, BlackBox):
             return Linked((replace(model, link=link),), link)
         raise ValueError(
-            f"The fitted model has a {model.traits.link} link, but its parameters say {link}. Fit it yourself and use wrap."
+            f"The fitted model has a {model.traits.link} link, but its parameters say {link}. "
+            "Fit it yourself and use wrap."
         )
 
     def _constant(self, value: float) -> Predictor:
