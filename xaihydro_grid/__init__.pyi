@@ -31,6 +31,8 @@ from .methods.shap import SHAP as SHAP
 from .methods.shap import SHAPInteractions as SHAPInteractions
 from .storage.cube import open_cube as open_cube
 from .storage.cube import save as save
+from .storage.model import open_model as open_model
+from .storage.model import save_model as save_model
 
 __version__: str
 from .analysis.measures import agreement as agreement
