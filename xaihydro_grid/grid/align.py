@@ -14,7 +14,7 @@ _REGRID = "Regrid one to the other, or select the same cells of both."
 
 
 def align(arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None) -> dict[str, xr.DataArray]:
-    """Give all arrays the same dimension names, cells and (shared) times. The first of the fullest sets the labels.
+    """Give all arrays the same dimension names, cells and shared times: those of the first of the fullest.
 
     An array may lack dimensions, as a static field lacks time.
     """
@@ -47,7 +47,7 @@ def align_cells(
     subset: bool = True,
     keep: tuple[Hashable, ...] = (),
 ) -> xr.DataArray:
-    """``other`` on the cells of ``like``, with its names, order and labels. Time, features and ``keep`` are left alone.
+    """``other`` on the cells of ``like``, with its names and labels. Time, features and ``keep`` stay.
 
     With ``subset``, ``other`` may hold more cells than ``like`` does; otherwise only beyond its edges.
     """
@@ -72,7 +72,7 @@ def align_cells(
                     f"{what} and {of} are on different grids: "
                     f"{_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
                 )
-            other = other.drop_vars(labels).isel({d: _as_slice(index)})
+            other = other.drop_vars([labels]).isel({d: _as_slice(index)})
         elif other.sizes[d] != like.sizes.get(partner, 1):
             raise ValueError(
                 f"{what} and {of} are on different grids: "
@@ -125,9 +125,7 @@ def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
 
 
 def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
-    timed = {
-        name: array[time] for name, array in arrays.items() if (time := _time_of(array, dim)) is not None
-    }
+    timed = {name: array[d] for name, array in arrays.items() if (d := _time_of(array, dim)) is not None}
     if not timed:
         return arrays
     (first, time), *others = timed.items()
@@ -204,7 +202,7 @@ def _is_one_run(index: Array, size: int) -> bool:
     """Whether no label is skipped between those taken. Skipping would pass a finer grid for a coarser one."""
     taken = np.zeros(size, bool)
     taken[index] = True
-    return np.count_nonzero(taken & ~np.roll(taken, 1)) <= 1
+    return int(np.count_nonzero(taken & ~np.roll(taken, 1))) <= 1
 
 
 def _as_slice(index: Array) -> Array | slice:

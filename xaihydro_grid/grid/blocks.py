@@ -43,7 +43,7 @@ class Blocks:
         cell_bytes: float,
         cell_seconds: float = 0,
     ) -> "Blocks":
-        """Tile the arrays' cells by memory and by computing time. The user's chunks are split, never merged."""
+        """Tile the cells by memory and by computing time. The user's chunks are split, never merged."""
         if cell_bytes > MAX_CELL_BYTES:
             raise ValueError(
                 f"One cell would take {cell_bytes / 2**30:.1f} GiB; "
@@ -126,7 +126,7 @@ class Blocks:
     def take(
         self, results: Any, name: str, dims: Mapping[Hashable, int], dtype: Any, fill: Any = np.nan
     ) -> xr.Variable:
-        """One array from the blocks' results, which hold it as (cell, *dims). Time goes first, before the cells."""
+        """One array from the blocks' results, which hold it as (cell, *dims). Time moves to the front."""
         cells, timed = tuple(self.sizes), self.time in dims
         order = (*([self.time] if timed else []), *cells, *(dim for dim in dims if dim != self.time))
         spec = (name, tuple(dims.values()), timed, dtype, fill)
@@ -224,9 +224,9 @@ def _take(spec: Any, results: Array, *extents: Array) -> Array:
     return np.moveaxis(values, len(cells), 0) if timed else values
 
 
-def _keep_only(results: da.Array, only: Array) -> da.Array:
+def _keep_only(results: Any, only: Array) -> da.Array:
     name, nothing = f"selected-{dask.base.tokenize(results.name, only)}", boxed(None, (1,) * only.ndim)
-    layer = {
+    layer: dict[Any, Any] = {
         (name, *index): (results.name, *index) if only[index] else nothing for index in np.ndindex(only.shape)
     }
     return da.Array(

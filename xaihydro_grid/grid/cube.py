@@ -78,7 +78,8 @@ def build_cube(
         extras[name] = global_reference(inputs, rules, blocks, int(name.removeprefix("global")), seed)
     selected = [mask for name, mask in extras.items() if name.startswith("where") and mask.chunks is None]
     only = [
-        blocks.any_per_block(mask.any(inputs.time) if inputs.time in mask.dims else mask) for mask in selected
+        blocks.any_per_block(mask.any([inputs.time]) if inputs.time in mask.dims else mask)
+        for mask in selected
     ]
     results = blocks.map(
         explain_block,
@@ -196,7 +197,7 @@ def _dtype(output: Output, inputs: Inputs) -> Any:
 
 def _plan_blocks(job: Job, model: "Model | None", inputs: Inputs, extras: dict[str, xr.Variable]) -> Blocks:
     setup = job.setup
-    cell_bytes = inputs.cell_bytes + sum(
+    cell_bytes: float = inputs.cell_bytes + sum(
         math.prod(shape) * dtype.itemsize for shape, dtype, _ in job.arrays.values()
     )
     cell_bytes += sum(
@@ -216,7 +217,7 @@ def _plan_blocks(job: Job, model: "Model | None", inputs: Inputs, extras: dict[s
 def _after_shared(
     variables: dict[Hashable, xr.Variable], extras: dict[str, xr.Variable]
 ) -> dict[Hashable, xr.Variable]:
-    """Read the data anew once a pooled fit or global sample is done, rather than hold every block until then."""
+    """Read the data anew after a pooled fit or a global sample, rather than hold every block till then."""
     shared = [
         variable.data
         for variable in extras.values()

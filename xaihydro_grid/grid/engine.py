@@ -169,14 +169,14 @@ def _run(
         for result in task.method.many(cells) if cells else ():
             cell, index = cells[done], indices[done]
             when = slice(None) if len(cell.times) == job.setup.n_times else cell.times
-            given = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
+            given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
             for output in task.outputs:
                 shape, _, timed = job.arrays[output.name]
                 expected, values = (len(cell.X), *shape[1:]) if timed else shape, given[output.name]
-                if np.shape(values) != expected:  # type: ignore[arg-type]
+                if np.shape(values) != expected:
                     raise ValueError(
                         f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
-                    )  # type: ignore[arg-type]
+                    )
                 results[output.name][(index, when) if timed else index] = values
             done += 1
     except Exception as error:

@@ -73,7 +73,7 @@ def explain(
             raise ValueError(f"{type(method).__name__} needs the target: explain(model, X, y, ...).")
     inputs, seed = Inputs.of(X, y, dim), recorded_seed(rng)
     model = None if model is None else wrap(model)
-    masks = () if where is None else where if isinstance(where, tuple | list) else [where]
+    masks: Any = () if where is None else where if isinstance(where, tuple | list) else [where]
     cube = build_cube(
         model, inputs, methods, where=masks, missing=missing, min_samples=min_samples, seed=seed
     )  # type: ignore[arg-type]

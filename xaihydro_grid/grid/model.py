@@ -116,8 +116,9 @@ class Model:
         record, cells = self.provenance, " x ".join(f"{size} {dim}" for dim, size in self.cells.sizes.items())
         parameters = ", ".join(f"{name}={value!r}" for name, value in record["parameters"].items())
         link = "" if self.traits.link == "identity" else f", on the {self.traits.link} scale"
+        estimate = "exact" if self.traits.exact else "enumerated or sampled"
         lines = {
-            "form": f"{self.traits.kind}; SHAP is {'exact' if self.traits.exact else 'enumerated or sampled'}{link}",
+            "form": f"{self.traits.kind}; SHAP is {estimate}{link}",
             "cells": f"one model each, {cells}" if cells else "one model for all",
             "folds": record.get("cv") and f"{record['cv']} blocks of time, {record['gap']} steps apart",
             "features": ", ".join(self.features)

@@ -73,7 +73,7 @@ def lagged(values: Array, steps: Array, lag: int) -> Array:
 def rolled(values: Array, steps: Array, window: int, statistic: str) -> Array:
     """The statistic of the ``window`` steps that end at each time; NaN if any of them is missing."""
     combine, n_whole = STATISTICS[statistic], len(steps) - window + 1
-    # Windows of 1, 2, 4, ... steps make up any other. Unlike a running total, this leaves dry spells exactly 0.
+    # Windows of 1, 2, 4, ... steps make up any other. Unlike a running total, that carries no rounding on.
     spans, total, covered = values.astype(float), None, 0
     for bit in range(window.bit_length()):
         if bit:

@@ -16,7 +16,7 @@ class Status(IntEnum):
 
 
 _REASONS = {
-    Status.NO_DATA: "no time with every predictor and the target (look for an empty variable, or too long a lag)",
+    Status.NO_DATA: "no time with every predictor and the target (is a variable empty, or a lag too long?)",
     Status.TOO_FEW_SAMPLES: "too few samples (see min_samples, and for a fit cv and gap)",
     Status.CONSTANT_TARGET: "a constant target",
     Status.NOT_SELECTED: "no usable row that where= selects",

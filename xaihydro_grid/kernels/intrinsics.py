@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba import extending, types
+from numba.cpython.unsafe import numbers
 
 from .jit import Array, kernel
 
-__all__ = ["LANES", "add_rows", "count_bits", "lane_rows", "trailing_zeros"]
+intrinsic: Any = extending.intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
 
 #: The float32 values in one cache line, which are added as one vector.
 LANES = 16

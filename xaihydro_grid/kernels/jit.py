@@ -5,9 +5,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+#: Widens an integer inside a kernel, so that callees are compiled for one type only.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -41,7 +41,7 @@ def solve(rows: Array, target: Array, penalty: float, coefficients: Array) -> fl
                 factor[i, j] = np.sqrt(rest)
             else:
                 return np.nan
-    intercept = means[n]
+    intercept = float(means[n])
     for j in range(n - 1, -1, -1):
         rest = factor[n, j]
         for k in range(j + 1, n):

@@ -23,7 +23,7 @@ def _is_fill(series: Array, lowest: float) -> bool:
 
 @kernel
 def find_fill_value(values: Array) -> tuple[int, float]:
-    """The first cell of (cell, time) ``values`` that holds an undeclared fill value, and that value; or -1."""
+    """The first cell of (cell, time) ``values`` with an undeclared fill value, and that value; or -1."""
     for cell in range(len(values)):
         lowest = highest = 0.0
         for value in values[cell]:
@@ -38,7 +38,7 @@ def find_fill_value(values: Array) -> tuple[int, float]:
 
 @kernel
 def usable_rows(values: Array, wanted: Array, keep_partial: bool) -> tuple[Array, Array, Array, bool]:
-    """Pack the rows of (cell, time, feature) ``values`` that have every feature, or with ``keep_partial`` any.
+    """Pack the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
 
     Returns the rows, their times, where each cell's rows start, and whether any value could be a fill
     value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.

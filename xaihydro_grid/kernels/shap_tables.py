@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .intrinsics import LANES, add_rows, count_bits, lane_rows
-from .jit import Array, kernel
+from .jit import Array, int64, kernel
 from .trees import IN_SET, Paths, Trees, describe_leaf
 
 #: Outcomes are 16-bit, and a fragment's features must fit in one vector.
@@ -87,7 +87,7 @@ def _find_outcomes(
                 low, span = narrow(node.low), narrow(node.high - node.low)
                 for r in range(np.uint64(len(outcomes))):
                     outcomes[r] |= if_left if narrow(codes[feature, first + r] - low) <= span else if_right
-        i, child = (i - 1 if i > root else np.int64(paths.parent[i])), i
+        i, child = (i - 1 if i > root else int64(paths.parent[i])), i
 
 
 @kernel
@@ -124,7 +124,7 @@ class _Scratch(NamedTuple):
 
     #: The outcomes that are tabulated, and the number of background rows with each.
     outcome: Array
-    count: Array
+    n_rows: Array
     #: For each of these, the conditions of the present leaf that it fails.
     failed: Array
     #: Over sets of conditions.
@@ -222,7 +222,7 @@ def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: 
                 return -1
             lane_of[feature], columns[n_lanes] = n_lanes, feature
             n_lanes += 1
-        i = i - 1 if i > root else np.int64(paths.parent[i])
+        i = i - 1 if i > root else int64(paths.parent[i])
     return n_lanes
 
 
@@ -248,9 +248,7 @@ def _look_up(
         for f in range(0, len(roots), 4):
             for k in range(4):
                 if f + k < len(roots):
-                    _find_outcomes(
-                        trees, paths, bits, np.int64(roots[f + k]), codes, start, outcomes[k, :count]
-                    )
+                    _find_outcomes(trees, paths, bits, int64(roots[f + k]), codes, start, outcomes[k, :count])
                 else:
                     outcomes[k] = 0
             a, b, c, d = first[f], first[f + 1], first[f + 2], first[f + 3]
@@ -305,7 +303,7 @@ def add_shapley(
         first[:] = 0
         n_lanes, n_entries, n_fragments = 0, 1, 0
         for root in fragments.root[done : done + _BATCH_FRAGMENTS]:
-            root = np.int64(root)
+            root = int64(root)
             size = 1 << _n_tests(paths, root)
             lanes = _take_lanes(trees, paths, root, lane_of, columns, n_lanes)
             if lanes < 0 or n_entries + size > len(tables):
@@ -315,21 +313,19 @@ def add_shapley(
             n_lanes, n_entries, n_fragments = lanes, n_entries + size, n_fragments + 1
 
             histogram[:size] = 0
-            _find_outcomes(
-                trees, paths, fragments.bit, root, background, np.int64(0), outcomes[:n_background]
-            )
+            _find_outcomes(trees, paths, fragments.bit, root, background, int64(0), outcomes[:n_background])
             for r in range(n_background):
                 histogram[outcomes[r]] += 1
             # Tabulate only the outcomes that occur, unless finding them costs more than the rest.
             many_rows = n_rows > 4 * size
             needed[:size] = many_rows and not holds_explained
             if not many_rows and not holds_explained:
-                _find_outcomes(trees, paths, fragments.bit, root, codes, np.int64(0), outcomes[:n_rows])
+                _find_outcomes(trees, paths, fragments.bit, root, codes, int64(0), outcomes[:n_rows])
                 for r in range(n_rows):
                     needed[outcomes[r]] = True
             n_outcomes = 0
             for outcome in range(size):
-                scratch.outcome[n_outcomes], scratch.count[n_outcomes] = outcome, histogram[outcome]
+                scratch.outcome[n_outcomes], scratch.n_rows[n_outcomes] = outcome, histogram[outcome]
                 n_outcomes += (histogram[outcome] > 0) | needed[outcome]
             for k in range(n_outcomes):
                 for lane in range(LANES):

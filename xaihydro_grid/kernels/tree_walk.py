@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, int64, kernel
 from .trees import Trees, goes_left
 
 #: Walks in flight: enough to hide the wait for each node, few enough to stay in the cache.
@@ -18,14 +18,14 @@ def _finish_walks(trees: Trees, codes: Array, row: Array, at: Array, count: int,
         for k in range(count):
             r, i = row[k], at[k]
             node = nodes[i]
-            right = np.int64(node.right)
+            right = int64(node.right)
             following = np.uint32(
                 right + goes_left(node, sets, codes[r, np.uint32(node.feature)]) * (i + 1 - right)
             )
             totals[r] += value[following]  # zero until the leaf, and cheaper than a branch
             row[kept], at[kept] = r, following
             kept = np.uint32(kept + (nodes[following].right != following))
-        count = np.int64(kept)
+        count = int64(kept)
 
 
 @kernel
@@ -71,7 +71,7 @@ def predict_replaced(
             count = 0
             for r in range(start, stop):
                 touched[:] = False
-                i = np.int64(root)
+                i = int64(root)
                 while trees.nodes[i].right != i:
                     node = trees.nodes[i]
                     g = group_of[node.feature]
@@ -80,7 +80,7 @@ def predict_replaced(
                         for a in range(n_alternatives):
                             row[count + a], at[count + a] = (r - start) * per_row + g * n_alternatives + a, i
                         count += n_alternatives
-                    i = i + 1 if goes_left(node, trees.sets, codes[r, node.feature]) else np.int64(node.right)
+                    i = i + 1 if goes_left(node, trees.sets, codes[r, node.feature]) else int64(node.right)
                 for g in range(n_groups):
                     untouched[r - start, g] += 0.0 if touched[g] else trees.value[i]
             _finish_walks(trees, changed, row, at, count, totals)

@@ -17,7 +17,7 @@ _FEW_ROWS = 64
 
 @dataclass(frozen=True)
 class Reference:
-    """Stands in for a user's background once the engine has taken it, so that tasks do not carry the array."""
+    """Stands in for a user's background, so that tasks do not carry the whole array."""
 
     n_rows: int
 
@@ -66,7 +66,7 @@ class BackgroundMethod(Method):
     def against_background(
         self, cell: Cell, compute: Callable[[Predictor, Array, Background], PerRow]
     ) -> PerRow:
-        """Call ``compute(model, rows, background)`` as often as it takes, and join the results in row order."""
+        """Call ``compute(model, rows, background)`` as often as it takes; join the results in row order."""
         name, few = self.background_name, (cell.rows_per_cell or len(cell.X)) <= _FEW_ROWS
         if name != "season":
             own = name == "cell"
@@ -94,7 +94,7 @@ class BackgroundMethod(Method):
         return cell.each_model(by_month)
 
     def together(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        """``many`` for per-row outputs: trees build their tables once for all cells that share a background."""
+        """``many`` for per-row outputs: trees build their tables once for cells that share a background."""
         first = cells[0]
         if (
             not (first.reference_is_shared or self.background_name == "tree_path")

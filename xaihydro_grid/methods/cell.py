@@ -93,7 +93,7 @@ class Cell:
     ) -> PerRow:
         """Call ``compute(model, index)`` for the rows ``X[index]`` that each model answers for.
 
-        The results, arrays or tuples of arrays whose first axis runs over those rows, are joined in row order.
+        The results, arrays over those rows or tuples of such arrays, are joined in row order.
         """
         parts = self.models(fitted)
         return join_rows([compute(model, index) for model, index in parts], [index for _, index in parts])

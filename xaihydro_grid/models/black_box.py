@@ -15,7 +15,7 @@ from .links import LINKS
 
 
 def class_values(labels: Sequence[Any]) -> Array:
-    """The numbers that stand for a categorical column's labels: themselves, or their codes if they are text."""
+    """The numbers that stand for a column's class labels: themselves, or their codes if they are text."""
     values = np.asarray(labels)
     return values.astype(float) if values.dtype.kind in "biuf" else np.arange(len(values), dtype=float)
 
@@ -115,7 +115,7 @@ def on_one_thread(estimator: Any) -> Any:
 
 
 def snapshot(model: Any) -> Any:
-    """A copy that refitting the original cannot change. A function gets copies of the estimators that it uses."""
+    """A copy that refitting cannot change. A function gets copies of the estimators that it uses."""
     if not isinstance(model, types.FunctionType):
         try:
             return on_one_thread(copy.deepcopy(model))

@@ -36,7 +36,7 @@ class TreeSum(Predictor):
         """The rows' codes, as (feature, row)."""
         fits_16_bits = np.diff(self.coding.starts).max() + 2 <= 2**16
         codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
-        structure.encode(np.require(rows, requirements="CW"), self.coding, codes)
+        structure.encode(np.require(rows, requirements=["C", "W"]), self.coding, codes)
         if not self.routes_missing and not codes.all():
             raise ValueError(NO_MISSING)
         return codes

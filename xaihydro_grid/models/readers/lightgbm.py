@@ -114,7 +114,7 @@ def _tree(tree: Fields, weight: float, codes: Mapping[int, Array]) -> Tree:
     )
     class_splits = {}
     bounds, words = _numbers(tree, "cat_boundaries"), _numbers(tree, "cat_threshold", np.uint32)
-    for node in np.flatnonzero(is_class):
+    for node in np.flatnonzero(is_class).tolist():
         bitset = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
         members = np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little"))
         class_splits[node] = np.append(np.isin(codes[feature[node]], members), False)

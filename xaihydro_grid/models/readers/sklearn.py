@@ -148,7 +148,7 @@ def _read_histogram_boosting(model: Any, reading: Reading) -> Reading:
         nodes = predictor.nodes
         feature = column_of[nodes["feature_idx"]]
         class_splits: dict[int, Array] = {}
-        for i in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"] & 1):
+        for i in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"] & 1).tolist():
             bits = np.unpackbits(
                 predictor.raw_left_cat_bitsets[nodes["bitset_idx"][i]].view(np.uint8), bitorder="little"
             )

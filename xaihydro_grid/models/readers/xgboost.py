@@ -51,10 +51,8 @@ def read(model: Any, missing_value: float) -> Reading:
     }
     margins: list[Predictor]
     if booster["name"] == "gblinear":
-        weights = np.reshape(content["weights"], (n_features + 1, n_outputs))
-        margins = [
-            Linear(w[:-1].copy(), float(w[-1] + b)) for w, b in zip(weights.T, intercepts, strict=True)
-        ]
+        terms = np.reshape(content["weights"], (n_features + 1, n_outputs))
+        margins = [Linear(w[:-1].copy(), float(w[-1] + b)) for w, b in zip(terms.T, intercepts, strict=True)]
     else:
         trees = content["trees"]
         if is_estimator and "best_iteration" in learner["attributes"]:  # a bare booster predicts with all
