@@ -21,7 +21,7 @@ def run(n: int, simulations: int) -> xr.DataArray:
     experiment = xg.datasets.virtual_experiment(n=n, simulations=simulations)
     model = xg.fit(LinearRegression(), experiment.X, experiment.y, rng=0)
     cube = xg.explain(model, experiment.X, experiment.y, methods=[xg.Importance()], rng=0)
-    return xg.datasets.experiment_score(cube.compute()).mean("simulation")
+    return xg.datasets.experiment_score(cube.compute(), experiment).mean("simulation")
 
 
 def markdown(columns: dict[str, xr.DataArray]) -> str:
@@ -37,12 +37,11 @@ def markdown(columns: dict[str, xr.DataArray]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=100)
-    parser.add_argument("--workers", type=int, default=2, help="processes")
+    parser.add_argument("--workers", type=int, default=2, help="threads")
     options = parser.parse_args()
 
     start, results = time.perf_counter(), []
-    scheduler = "processes" if options.workers > 1 else "synchronous"
-    with dask.config.set(scheduler=scheduler, num_workers=options.workers, chunksize=1), threadpool_limits(1):
+    with dask.config.set(num_workers=options.workers), threadpool_limits(1):
         for n in LENGTHS:
             results.append(run(n, options.simulations).expand_dims(n=[n]))
             print(f"N = {n:,} done after {time.perf_counter() - start:.0f} s", flush=True)
@@ -63,7 +62,7 @@ def main() -> None:
     print(f"\n{markdown(by_length | by_case)}")
     print(
         f"\n{scores.sizes['case']} cases, {options.simulations} simulations each: "
-        f"{time.perf_counter() - start:.0f} s on {options.workers} workers."
+        f"{time.perf_counter() - start:.0f} s on {options.workers} threads."
     )
 
 

@@ -54,11 +54,11 @@ def test_a_small_experiment_runs_and_is_scored_by_kendalls_tau(no_compute):
     with no_compute():
         model = xg.fit(LinearRegression(), experiment.X, experiment.y)
         cube = xg.explain(model, experiment.X, experiment.y, methods=[xg.Importance()], rng=0)
-        assert xg.datasets.experiment_score(cube).dims == ("case", "simulation", "measure")
+        assert xg.datasets.experiment_score(cube, experiment).dims == ("case", "simulation", "measure")
     cube = cube.compute()
-    score = xg.datasets.experiment_score(cube)
+    score = xg.datasets.experiment_score(cube, experiment)
     for found, values in zip(score[1, 0], cube.importance[1, 0], strict=True):
-        assert found == pytest.approx(stats.kendalltau(values, cube.coefficient).statistic)
+        assert found == pytest.approx(stats.kendalltau(values, experiment.coefficient).statistic)
     mean = score.mean("simulation")
     assert (mean.sel(measure=["src", "shapley", "kappa_ale", "permutation"]) > 0.95).all()
     assert mean.sel(case=0, measure="pearson") > 0.85

@@ -5,7 +5,6 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, lars_path
 
 import xaihydro_grid as xg
@@ -97,18 +96,14 @@ def test_a_class_is_compared_with_the_others_and_never_interpolated():
 
 
 def test_a_missing_value_stays_missing():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(300, 2))
+    rows = np.random.default_rng(0).normal(size=(30, 2))
     rows[::3, 0] = np.nan
-    target = np.where(np.isnan(rows[:, 0]), -1, 1) * 5 * rows[:, 1]
-    model = HistGradientBoostingRegressor(max_iter=40, min_samples_leaf=3).fit(rows, target)
-    X = labelled(rows)
-    found = lime(model, X, samples=500, missing="model", where=abs(X[:, 1].drop_vars("feature")) < 0.2).lime
-    found = found.dropna("time")
-    is_missing = X[:, 0].sel(time=found.time).isnull().values
-    assert (found[is_missing, 0] == 0).all()
-    assert (found[is_missing, 1] < -2).all()
-    assert (found[~is_missing, 1] > 2).all()
+
+    def model(x):
+        return np.where(np.isnan(x[:, 0]), -5 * x[:, 1], x[:, 0] + 5 * x[:, 1])
+
+    found = lime(model, labelled(rows), missing="model").lime
+    np.testing.assert_allclose(found, np.tile([[0, -5], [1, 5], [1, 5]], (10, 1)))
 
 
 def test_a_row_does_not_depend_on_which_others_are_chosen(X):

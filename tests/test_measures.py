@@ -154,6 +154,23 @@ def test_shifts_test_the_other_measures(shape):
         assert np.median(p[:, 0]) < 1e-3, name  # far below one over the number of shifts
 
 
+@pytest.mark.parametrize(("years", "steps_per_year"), [(2.5, 365.25), (3.4, 12)])
+def test_shifts_hold_their_level_when_the_last_year_is_broken(years, steps_per_year):
+    found = driver_and_decoys("seasonal", years, steps_per_year, 0.95, 60, names=CLASS_MEASURES, shifts=30)
+    for name, p in found.items():
+        assert (p[:, 1:] < 0.05).mean() <= 0.08, name
+
+
+def test_a_daily_cycle_is_part_of_the_season():
+    rng, hours = np.random.default_rng(0), np.arange(3 * 8766)
+    driver, decoy, rest = rng.normal(size=(3, len(hours)))
+    cycle = 10 * np.sin(2 * np.pi * hours / 24)
+    X, y = np.column_stack([driver + cycle, decoy + cycle]), driver + rest + cycle
+    p = measure(X, y, ["spearman"], P, steps_per_year=8766)["spearman"]
+    assert p[0] < 1e-100
+    assert p[1] > 0.01
+
+
 def test_a_shared_season_is_not_significant_in_a_single_year():
     p = driver_and_decoys("seasonal", 1, 365.25, 0.9, cells=40, shifts=10)
     assert (p["spearman"][:, 1:] < 0.05).mean() <= 0.08

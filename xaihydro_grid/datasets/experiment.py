@@ -13,7 +13,7 @@ from scipy import signal, special
 
 from ..analysis.fields import drop_axis, field, labelled
 from ..analysis.measures import ranks
-from ..grid.axes import Labelled
+from ..grid.axes import Labelled, features
 from ..kernels.jit import Array
 
 #: Strong and weak variables are neighbours, so that correlation between neighbours can mislead.
@@ -24,7 +24,7 @@ _DEPENDENCE = ((0.0, 0.0), (0.5, 0.0), (0.9, 0.0), (0.0, 0.9), (0.5, 0.9))
 _DISTRIBUTIONS = {
     "normal": lambda z: z,
     "uniform": lambda z: (special.ndtr(z) - 0.5) * np.sqrt(12),
-    "lognormal": lambda z: np.expm1(z - 0.5) / np.sqrt(np.e - 1),
+    "lognormal": lambda z: np.expm1(z - 0.5) / np.sqrt(np.expm1(1)),
 }
 _VALUES_PER_CHUNK = 2**21
 _MAX_ROWS = 10**6
@@ -107,13 +107,15 @@ def virtual_experiment(
     )
 
 
-def experiment_score(cube: Labelled) -> xr.DataArray:
+def experiment_score(cube: Labelled, experiment: xr.Dataset) -> xr.DataArray:
     """How well each measure ranks the variables of a `virtual_experiment`.
 
     Parameters
     ----------
     cube : xarray.Dataset or xarray.DataArray
         The result of explaining the experiment with `Importance`.
+    experiment : xarray.Dataset
+        The experiment, for its coefficients.
 
     Returns
     -------
@@ -122,9 +124,11 @@ def experiment_score(cube: Labelled) -> xr.DataArray:
         0 no better than chance. Among ten variables, each pair in the wrong order costs 0.044.
     """
     values = field(cube, ("importance",))
-    if "coefficient" not in values.coords:
-        raise ValueError("The cube has no 'coefficient' coordinate. Explain the X of virtual_experiment().")
-    found, true = _pair_orders(ranks(values)), _pair_orders(-abs(values["coefficient"]))
+    if "coefficient" not in experiment.coords or features(values) != features(experiment):
+        raise ValueError(
+            "The cube's features are not the experiment's. Pass the experiment that it explains."
+        )
+    found, true = _pair_orders(ranks(values)), _pair_orders(-abs(experiment["coefficient"]))
     pairs = ["feature", "other"]
     untied = abs(found).sum(pairs) * abs(true).sum(pairs)
     tau = (found * true).sum(pairs, skipna=False) / untied.clip(min=1) ** 0.5
@@ -171,7 +175,7 @@ def _dependence(
 def _simulate(
     cases: Sequence[tuple[str, Array, float, float]], weights: Array, seed: int, block_info: Any
 ) -> Array:
-    """One block of (time, case, simulation, variable), the target last. All cases share their random draws."""
+    """One block of (time, case, simulation, variable), the target last. Cases share their random draws."""
     (_, n), (case, _), simulations, _ = block_info[None]["array-location"]
     distribution, correlation, memory, noise = cases[case]
     series = np.stack(

@@ -16,8 +16,8 @@ MODEL_FREE = (*CORRELATIONS, "src", *CLASS_MEASURES)
 
 VALUE, NULL, P = range(3)
 
-#: The shortest record whose seasonal cycle can be told from the rest: two years, less rows lost to lags.
-_MIN_YEARS = 1.9
+#: A year still counts as whole when this share of it is missing, as lags take a few rows.
+_YEAR_SHORTFALL = 0.05
 
 
 def model_free(
@@ -46,7 +46,7 @@ def model_free(
     for column, rows in enumerate(present):
         fill(set(names) - {"src"}, np.array([column]), rows)
     columns = np.flatnonzero(present.any(axis=1))
-    fill(set(names) & {"src"}, columns, present[columns].all(axis=0))
+    fill(set(names) & {"src"}, columns, np.all(present[columns], axis=0))
     return results
 
 
@@ -55,10 +55,13 @@ class _Sample:
 
     def __init__(self, series: Array, steps: Array, steps_per_year: float, shifts: int) -> None:
         self.series, self.shifts = series, shifts
-        self.phases = (steps % steps_per_year).astype(np.uint32)
-        self.knows_season = len(steps) >= _MIN_YEARS * np.count_nonzero(np.bincount(self.phases))
-        if not self.knows_season:
-            self.phases[:] = 0  # it is shifted with the rest, which only the correlations' test allows for
+        per_day = max(1, round(steps_per_year / 365))  # so that leap years leave the time of day in place
+        days, time_of_day = np.divmod(steps, per_day)
+        self.phases = (days % (steps_per_year / per_day) // 1 * per_day + time_of_day).astype(np.uint32)
+        self.rows_per_year = min(steps_per_year, np.count_nonzero(np.bincount(self.phases)))
+        self.years = int(len(steps) / self.rows_per_year + _YEAR_SHORTFALL)
+        if self.years < 2:  # the season is then shifted with the rest, which only the correlations allow for
+            self.phases[:] = 0
 
     def measure(self, name: str) -> dict[int, Array]:
         if name in CLASS_MEASURES:
@@ -99,11 +102,11 @@ class _Sample:
     def by_class(self) -> dict[int, Array]:
         target, labels = Target(self.series[-1], self.order[-1]), classes(self.ranks[:-1])
         results = {VALUE: target.measures(labels), NULL: target.null_levels(labels)}
-        if self.shifts and self.knows_season:
-            varies = departures(self.standard_ranks, self.phases).any(axis=1)
-            results[P] = np.where(
-                varies[:-1] & varies[-1], class_p(self.series, self.phases, self.shifts), 1.0
-            )
+        if self.shifts and self.years >= 2:
+            rows = slice(round(self.years * self.rows_per_year))  # a broken year would put shifts out of step
+            varies = np.any(departures(self.standard_ranks, self.phases), axis=1)
+            p_values = class_p(self.series[:, rows], self.phases[rows], self.shifts)
+            results[P] = np.where(varies[:-1] & varies[-1], p_values, 1.0)
         return results
 
 

@@ -108,6 +108,14 @@ def class_p(series: Array, phases: Array, shifts: int) -> Array:
     target, labels = Target(ranks[-1], ranks[-1].argsort()), classes(ranks[:-1])
     lags = np.unique(np.linspace(0.1 * n, 0.9 * n, shifts).round().astype(int))  # small ones keep the signal
     values = np.log([target.measures(np.roll(labels, lag, axis=1)) + 1e-12 for lag in [0, *lags]])
-    spread = np.maximum(values[1:].std(axis=0, ddof=1), 1e-12) * np.sqrt(1 + 1 / len(lags))
-    # Neighbouring shifts of a persistent series are alike, so only half are counted.
-    return stdtr((len(lags) - 1) / 2, (values[1:].mean(axis=0) - values[0]) / spread)
+    return _tail(values[0], values[1:])
+
+
+def _tail(observed: Array, shifted: Array) -> Array:
+    """The chance of so high a value. Neighbouring shifts of a persistent series count as fewer."""
+    deviations = shifted - shifted.mean(axis=0)
+    squares = np.maximum(np.square(deviations).sum(axis=0), 1e-24)
+    memory = np.maximum((deviations[1:] * deviations[:-1]).sum(axis=0) / squares, 0)
+    count = np.maximum(len(shifted) * (1 - memory) / (1 + memory), 3)
+    spread = np.sqrt(squares / len(shifted) * (count + 1) / (count - 1))
+    return stdtr(count - 1, (shifted.mean(axis=0) - observed) / spread)

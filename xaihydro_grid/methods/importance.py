@@ -70,7 +70,8 @@ class Importance(Method):
         if self.shifts != 0:
             check_count(self, "shifts", minimum=_MIN_SHIFTS, maximum=10_000)
         check_choice(self, "loss", POINTWISE_LOSSES)
-        self._parts()  # which check their own options
+        check_count(self, "repeats", maximum=10_000)
+        self._parts()  # which check the other options
 
     @property
     def needs_model(self) -> bool:

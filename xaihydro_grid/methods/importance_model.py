@@ -47,14 +47,14 @@ class ModelMeasures:
     def sfimp(self) -> Array:
         cell, traits = self._restarted(), model_traits(self.cell.setup)
         if (traits.kind, traits.link, self.shuffling.loss) == ("linear", "identity", "mse"):
-            return sum(self._additive_gain(*part) for part in cell.models()) / len(cell.X)
+            return np.sum([self._additive_gain(*part) for part in cell.models()], axis=0) / len(cell.X)
         passes = -(-self.shuffling.repeats * _PAIRS_PER_REPEAT // len(cell.X))
         partners = cell.rng.permuted(np.tile(np.arange(len(cell.X)), (passes, 1)), axis=1)
-        gains = (
+        gains = [
             self._walked_gain(model, np.tile(index, passes), partners[:, index].ravel(), cell.rng)
             for model, index in cell.models()
-        )
-        return sum(gains) / partners.size
+        ]
+        return np.sum(gains, axis=0) / partners.size
 
     def kappa_ale(self) -> Array:
         result, effects = np.zeros(self.cell.X.shape[1]), self._effects
