@@ -1,4 +1,4 @@
-"""A small stand-in for a cube, whose blocks can be counted, made to fail and made to wait."""
+"""Small cubes whose blocks can be counted, made to fail and made to wait."""
 
 import json
 import os
@@ -10,22 +10,48 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+import xaihydro_grid as xg
+
 FEATURES = np.array(["rain", "température", "P/PET"], dtype=object)
 BLOCKS = 12
 
 
-def _explain_block(values, log):
+def _pass_gate(log):
     """Files in the log folder steer this, so that the same graph can fail once and then succeed."""
-    if log:
-        folder = Path(log)
-        calls = len(list(folder.glob("call-*")))
-        if (folder / "fail").exists() and calls >= 5:
+    folder = Path(log)
+    if calls(folder) >= 5:
+        if (folder / "fail").exists():
             raise RuntimeError("the model failed")
-        while (folder / "hold").exists() and calls >= 5:
+        while (folder / "hold").exists():
             (folder / f"held-{os.getpid()}").touch()
             time.sleep(0.02)
-        (folder / f"call-{uuid.uuid4().hex}").touch()
+    (folder / f"call-{uuid.uuid4().hex}").touch()
+
+
+def _explain_block(values, log):
+    if log:
+        _pass_gate(log)
     return values * 2, values.sum(-1), np.isnan(values).all((-2, -1)).astype("int8")
+
+
+class GatedRegression:
+    def __init__(self, log):
+        self.log = str(log)
+
+    def fit(self, rows, target):
+        _pass_gate(self.log)
+        self.slopes = np.linalg.lstsq(rows, target)[0]
+
+    def predict(self, rows):
+        return rows @ self.slopes
+
+
+def gated_job(source, log, *, seed=0, factor=1):
+    """A real cube of 12 blocks, with one gated fit for each cell."""
+    data = xr.open_dataset(source).chunk(lat=1, lon=2)
+    X, y = xg.predictors(data[["rain", "heat"]], lags={"rain": [1]}), data.runoff * factor
+    model = xg.fit(GatedRegression(log), X, y, cv=None, rng=0)
+    return xg.explain(model, X, y, methods=[xg.Residuals()], rng=seed)
 
 
 def calls(log):

@@ -61,7 +61,7 @@ def python(code, *arguments):
 def test_a_killed_run_keeps_the_old_cube_and_resumes(path, log):
     xg.save(make_cube(data=1), path)
     (log / "hold").touch()
-    code = "dask.config.set(scheduler='synchronous'); xg.save(make_cube(sys.argv[2]), sys.argv[1], overwrite=True)"
+    code = "dask.config.set(num_workers=1); xg.save(make_cube(sys.argv[2]), sys.argv[1], overwrite=True)"
     with python(code, path, log) as run:
         try:
             wait_for(lambda: list(log.glob("held-*")))

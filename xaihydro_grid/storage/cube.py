@@ -6,12 +6,11 @@ from pathlib import Path
 import xarray as xr
 from dask.base import tokenize
 
-from ..grid.status import require_explained
 from .blocks import streamed
 from .layout import decode
-from .staging import Run, claim
+from .staging import claim
 from .target import Kind, PathLike, check_writable, local_path, read_header, write
-from .zarr_store import CheckedStore, staged_array
+from .zarr_store import CheckedStore
 
 _NETCDF_SUFFIXES = (".nc", ".nc4")
 
@@ -58,16 +57,6 @@ def save(
         raise TypeError(
             f"save takes a Dataset or DataArray, not {type(cube).__name__}; for models use save_model."
         )
-    status = cube.data_vars.get("status")
-
-    def verify(run: Run) -> None:
-        if status is not None and status.chunks and "explained" in status.attrs.get("flag_meanings", ""):
-            try:
-                require_explained(status.copy(data=staged_array(run, "status")[...]))
-            except ValueError:
-                run.discard()  # resuming could only fail again
-                raise
-
     netcdf = Path(path).suffix.lower() in _NETCDF_SUFFIXES
     write(
         cube,

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import xarray as xr
 
 from ..grid.provenance import FORMAT_VERSION
+from ..grid.status import require_explained
 from .blocks import count_blocks, uniform_blocks, write_blocks
 from .graphs import input_paths
 from .identity import identify, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
 from .netcdf import check_netcdf, finish_netcdf
 from .staging import Run, claim, staging_folder, unfinished_run
-from .zarr_store import create_store, finish_store, root_metadata, strangers
+from .zarr_store import create_store, finish_store, root_metadata, staged_array, strangers
 
 PathLike = str | os.PathLike[str]
 Kind = Literal["cube", "model"]
@@ -79,12 +80,17 @@ def write(
     overwrite: bool,
     resume: bool = False,
     progress: bool = False,
-    verify: Callable[[Run], None] = lambda run: None,
+    prepare: Callable[[xr.Dataset, Run], xr.Dataset] = lambda data, run: data,
 ) -> None:
-    """Build the result beside the target, let ``verify`` refuse it, and only then put it in place."""
+    """Build the result beside the target, and only then put it in place.
+
+    ``prepare`` may give the variables other tasks, once it is known where they will be written.
+    """
     with claim(target):
         check_writable(target, kind, overwrite=overwrite, resume=resume)
         provenance = _provenance(data.attrs)
+        status = data.data_vars.get("status", xr.DataArray())
+        has_lazy_status = status.chunks and "explained" in status.attrs.get("flag_meanings", "")
         data = uniform_blocks(data)
         inputs = input_paths(data)
         data, layout = encode(data)
@@ -109,12 +115,13 @@ def write(
             run = _begin(data, target, wanted | {"blocks": blocks, "overwrite": overwrite}, netcdf=netcdf)
         if not run.product.exists():
             try:
-                write_blocks(data, run, progress=progress)
+                write_blocks(prepare(data, run), run, progress=progress)
             except BaseException:
                 if not run.done():
                     run.discard()
                 raise
-            verify(run)
+            if has_lazy_status:
+                _require_results(run)
             if netcdf:
                 finish_netcdf(data, run)
             else:
@@ -139,6 +146,14 @@ def _begin(data: xr.Dataset, target: Path, manifest: dict[str, Any], *, netcdf: 
         earlier.discard()
     run.begin(manifest)
     return run
+
+
+def _require_results(run: Run) -> None:
+    try:
+        require_explained(xr.DataArray(staged_array(run, "status")[...]))
+    except ValueError:
+        run.discard()  # resuming could only fail again
+        raise
 
 
 def _require_ours(target: Path, kind: Kind) -> None:

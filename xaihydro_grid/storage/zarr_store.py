@@ -7,14 +7,17 @@ from typing import Any
 
 import xarray as xr
 import zarr
+from numcodecs import CRC32C
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import LocalStore
 
 from .blocks import placeholders, streamed
 from .staging import Run
 
-_ROOT = "zarr.json"
-_HELD_BACK = "root.json"
+ROOT = "zarr.json"
+HELD_BACK = "root.json"
+#: The folder in which a saved model keeps the records of its cells.
+RECORDS = "records"
 
 
 def create_store(data: xr.Dataset, run: Run) -> None:
@@ -34,7 +37,7 @@ def create_store(data: xr.Dataset, run: Run) -> None:
         placeholders(data).to_zarr(
             run.store, mode="w-", zarr_format=3, encoding=encoding, compute=False, write_empty_chunks=True
         )
-    (run.store / _ROOT).rename(run.store / _HELD_BACK)
+    (run.store / ROOT).rename(run.store / HELD_BACK)
 
 
 def staged_array(run: Run, name: str) -> zarr.Array:
@@ -44,18 +47,18 @@ def staged_array(run: Run, name: str) -> zarr.Array:
 def finish_store(run: Run) -> None:
     for leftover in run.store.glob("*/*.partial"):  # of writers that were killed
         leftover.unlink(missing_ok=True)
-    if (run.store / _HELD_BACK).exists():
-        (run.store / _HELD_BACK).rename(run.store / _ROOT)
+    if (run.store / HELD_BACK).exists():
+        (run.store / HELD_BACK).rename(run.store / ROOT)
     run.store.rename(run.product)
 
 
 def root_metadata(path: Path) -> dict[str, Any]:
-    return json.loads((path / _ROOT).read_bytes())
+    return json.loads((path / ROOT).read_bytes())
 
 
 def strangers(path: Path) -> list[str]:
     """The names in a store's folder that are no part of the store."""
-    members = {_ROOT, ".DS_Store", *root_metadata(path)["consolidated_metadata"]["metadata"]}
+    members = {ROOT, RECORDS, ".DS_Store", *root_metadata(path)["consolidated_metadata"]["metadata"]}
     return sorted(entry.name for entry in path.iterdir() if entry.name not in members)
 
 
@@ -67,12 +70,21 @@ class CheckedStore(LocalStore):
         self.written = self._written()
 
     def _written(self) -> int:
-        return (self.root / _ROOT).stat().st_mtime_ns
+        return (self.root / ROOT).stat().st_mtime_ns
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         content = await super().get(key, prototype, byte_range)
         if self._written() != self.written:
             raise OSError(f"{self.root} was replaced after it was opened. Open it again.")
-        if content is None and key.rpartition("/")[2].startswith("c"):
-            raise OSError(f"{self.root} is damaged: its chunk {key} is missing. Copy or save it again.")
+        if key.rpartition("/")[2].startswith("c") and not (content and _is_whole(content)):
+            raise OSError(f"{self.root} is damaged: {key} is missing or altered. Copy or save it again.")
         return content
+
+
+def _is_whole(chunk: Any) -> bool:
+    """Zarr checks the checksum too, but does not say which file failed."""
+    try:
+        CRC32C(location="end").decode(chunk.as_numpy_array())
+    except (RuntimeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,223 @@
+"""Save fitted models, pooled or one for each cell, and open them again. No file holds code."""
+
+import hashlib
+import json
+import uuid
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from ..grid.blocks import BLOCK_BYTES, Blocks, boxed
+from ..grid.model import Model
+from ..grid.provenance import plain
+from ..grid.status import Status, status_attrs
+from ..kernels.jit import Array
+from ..models.base import Traits
+from ..models.folds import Fitted
+from .cube import open_result
+from .estimators import UntrustedError
+from .records import from_record, to_record
+from .staging import Run
+from .target import PathLike, local_path, read_header, write
+from .zarr_store import HELD_BACK, RECORDS, ROOT
+
+#: Where each cell's record lies in its block's file.
+_FIELDS = ["offset", "size", "crc32"]
+_CHECKSUM = "metadata.sha256"
+_CELLS_PER_FILE = 4096
+
+
+def save_model(
+    model: Model,
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = False,
+    trusted: Collection[str] = (),
+) -> None:
+    """Keep a model, with its folds, features and units. A lazy fit runs now, one cell at a time.
+
+    Parameters
+    ----------
+    model : Model
+        From `fit` or `wrap`. A plain function cannot be saved.
+    path : str or path
+        The folder to make, a Zarr store, such as ``"forest.zarr"``.
+    overwrite, resume, progress : bool
+        As for `save`.
+    trusted : list of str
+        The full names of classes and functions of your own that the model holds. `open_model` needs them too.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"save_model takes a Model, not {type(model).__name__}. Pass it through wrap first.")
+    cells = model.cells
+    blocks = Blocks.of(None, [cells], cells.dims, BLOCK_BYTES / _CELLS_PER_FILE)
+    models = blocks.cut(cells.variable)
+
+    def variables(folder: Path | None) -> dict[str, xr.Variable]:
+        index = da.map_blocks(
+            partial(_write_records, folder, tuple(trusted)),
+            models,
+            new_axis=cells.ndim,
+            chunks=(*models.chunks, 1 + len(_FIELDS)),
+            meta=np.empty((0,) * (cells.ndim + 1), np.int64),
+        )
+        return {
+            "status": xr.Variable(cells.dims, index[..., 0].astype(np.int8), status_attrs()),
+            "record": xr.Variable((*cells.dims, "record_field"), index[..., 1:]),
+        }
+
+    def prepare(data: xr.Dataset, run: Run) -> xr.Dataset:
+        folder = run.store / RECORDS
+        folder.mkdir(exist_ok=True)
+        if (run.store / HELD_BACK).exists():
+            (folder / _CHECKSUM).write_text(_sha256(run.store / HELD_BACK))
+        return data.assign(
+            {name: data[name].variable.copy(data=v.data) for name, v in variables(folder).items()}
+        )
+
+    data = xr.Dataset(variables(None), cells.coords, _describe(model)).assign_coords(record_field=_FIELDS)
+    if model.times is not None:
+        data = data.assign_coords({model.times.dims[0]: model.times.variable})
+    write(
+        data,
+        local_path(path),
+        "model",
+        overwrite=overwrite,
+        resume=resume,
+        progress=progress,
+        prepare=prepare,
+    )
+
+
+def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
+    """Open a model from `save_model`. A cell's own model is read, and checked, when that cell is computed.
+
+    Parameters
+    ----------
+    path : str or path
+    trusted : list of str
+        The full names of classes and functions that may be built beyond those known to be safe.
+        They are imported, so name only code that you trust.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    ValueError
+        If the files are truncated or altered.
+    """
+    source = local_path(path)
+    read_header(source, "model")
+    with _reading(source):
+        if _sha256(source / ROOT) != (source / RECORDS / _CHECKSUM).read_text():
+            raise ValueError("its metadata do not match their checksum")
+        data = open_result(source, "model")
+        about = json.loads(data.attrs["model"])
+        time, traits, features = about.pop("time"), about.pop("traits"), about.pop("features")
+        if features is not None and len(features) != about["n_features"]:
+            raise ValueError("it miscounts its features")
+        status, record = data["status"], data["record"]
+        if not status.ndim:
+            status, record = (array.compute(scheduler="synchronous").chunk() for array in (status, record))
+        reader = _Records(source, about["n_features"], tuple(trusted))
+        cells = status.drop_attrs(deep=False).copy(
+            data=da.map_blocks(
+                reader.readers,
+                status.data[..., None],
+                record.data,
+                drop_axis=status.ndim,
+                meta=boxed(None, (0,) * status.ndim),
+            )
+        )
+        model = Model(
+            cells.rename(None),
+            Traits(**traits | {"categorical": tuple(traits["categorical"])}),
+            json.loads(data.attrs["provenance"]),
+            features and tuple(features),
+            times=None if time is None else data[time].reset_coords(drop=True),
+            **about,
+        )
+    if cells.ndim:
+        return model
+    return replace(model, cells=model.fitted_cells().compute(scheduler="synchronous"))
+
+
+def _describe(model: Model) -> dict[str, str]:
+    fields = ("features", "n_features", "feature_units", "units", "target_class")
+    about = {name: getattr(model, name) for name in fields}
+    about |= {"traits": asdict(model.traits), "time": None if model.times is None else model.times.dims[0]}
+    return {"model": json.dumps(plain(about)), "provenance": json.dumps(plain(model.provenance))}
+
+
+def _write_records(folder: Path, trusted: tuple[str, ...], cells: Array) -> Array:
+    """Write one block's models to a file; return each cell's status and the place of its record."""
+    index = np.zeros((*cells.shape, 1 + len(_FIELDS)), np.int64)
+    # No two attempts at a block share a file: one may outlive its client, and a fit need not repeat exactly.
+    draft = folder / f"{uuid.uuid4().hex}.partial"
+    with draft.open("wb") as file:
+        for place, cell in np.ndenumerate(cells):
+            fitted = cell() if callable(cell) else cell
+            if isinstance(fitted, Fitted):
+                record = zlib.compress(to_record(fitted, trusted), level=1)
+                index[place] = Status.EXPLAINED, file.tell(), len(record), zlib.crc32(record)
+                file.write(record)
+            else:
+                index[place][0] = fitted
+    draft.replace(folder / _file_name(index[..., 1:]))
+    return index
+
+
+def _file_name(places: Array) -> str:
+    """A block's file is named by its part of the index, which holds the checksum of each of its records."""
+    return hashlib.sha256(places.astype("<i8").tobytes()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class _Records:
+    source: Path
+    n_features: int | None
+    trusted: tuple[str, ...]
+
+    def readers(self, status: Array, places: Array) -> Array:
+        """For each cell, a function that reads its model, so that a block never holds them all."""
+        cells, name = np.empty(places.shape[:-1], object), _file_name(places)
+        for cell in np.ndindex(cells.shape):
+            reason = Status(status[cell].item())
+            cells[cell] = reason or partial(self.read, name, *places[cell].tolist())
+        return cells
+
+    def read(self, name: str, offset: int, size: int, checksum: int) -> Fitted:
+        with _reading(self.source), (self.source / RECORDS / name).open("rb") as file:
+            file.seek(offset)
+            record = file.read(size)
+            if zlib.crc32(record) != checksum:
+                raise ValueError("a record does not match its checksum")
+            return from_record(zlib.decompress(record), self.n_features, self.trusted)
+
+
+@contextmanager
+def _reading(source: Path) -> Iterator[None]:
+    """Bad bytes can make a parser raise anything, and it all means the same."""
+    try:
+        yield
+    except (UntrustedError, ImportError, PermissionError, MemoryError):
+        raise
+    except Exception as error:
+        raise ValueError(
+            f"The model at {source} is damaged or altered ({error}). Copy or save it again."
+        ) from error
+
+
+def _sha256(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
