@@ -71,7 +71,7 @@ def draw_residuals(cells: xr.Dataset, ax: Sequence[Axes] | np.ndarray | None = N
 
     span = np.quantile(errors[known], [0.001, 0.999], method="nearest")
     share = np.broadcast_to(weights[:, None], errors.shape)[known]
-    histogram.hist(errors[known], 41, tuple(span), weights=100 * share / share.sum(), color=BLUE)
+    histogram.hist(errors[known], 41, range=tuple(span), weights=100 * share / share.sum(), color=BLUE)
     histogram.set(xlabel=residual, ylabel="Share of rows (%)")
 
     correlations = _autocorrelation(errors, np.asarray(time_steps(time)))

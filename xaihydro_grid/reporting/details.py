@@ -97,7 +97,7 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         text = f"Shuffling raises the error significantly for {listing(shares)}, at a false discovery rate of {FALSE_DISCOVERIES:.0%}."
     yield Finding("Significance", text)
     bars = draw_bars(cells, name, new_axes(None, (5.4, 1.9 + 0.3 * min(len(order), 20))))
-    pictures = [picture(bars, "Permutation importance")]
+    pictures = [picture(bars[0], "Permutation importance")]
     caption = "How much the error grows when a predictor is shuffled in time."
     if atlas.has_maps:
         top = float(values.where(digest.trusted).quantile(0.99))
@@ -116,9 +116,9 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
 def example(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if (row := digest.pool.peak) is not None:
         methods = [name for name in ("shap", "breakdown") if name in row and row[name].notnull().any()]
-        pictures = [picture(plot.waterfall(row, method=name), f"Waterfall of {name}") for name in methods]
+        pictures = [picture(plot.waterfall(row, method=name)[0], f"Waterfall of {name}") for name in methods]
         if "lime" in row and row["lime"].notnull().any():
-            pictures.append(picture(plot.lime(row), "LIME coefficients"))
+            pictures.append(picture(plot.lime(row)[0], "LIME coefficients"))
         kind = "observed" if "observed" in row else "predicted"
         caption = f"The highest {kind} {study.target} in {atlas.scope}. Attributions explain the prediction, not what the model misses."
         yield Gallery(caption, pictures, columns=min(len(pictures), 2))
