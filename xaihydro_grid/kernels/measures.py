@@ -58,7 +58,7 @@ class _Sample:
         per_day = max(1, round(steps_per_year / 365))  # so that leap years leave the time of day in place
         days, time_of_day = np.divmod(steps, per_day)
         self.phases = (days % (steps_per_year / per_day) // 1 * per_day + time_of_day).astype(np.uint32)
-        self.rows_per_year = min(steps_per_year, np.count_nonzero(np.bincount(self.phases)))
+        self.rows_per_year = min(steps_per_year, float(np.count_nonzero(np.bincount(self.phases))))
         self.years = int(len(steps) / self.rows_per_year + _YEAR_SHORTFALL)
         if self.years < 2:  # the season is then shifted with the rest, which only the correlations allow for
             self.phases[:] = 0
