@@ -115,8 +115,9 @@ def test_parts_sum_to_the_change_across_calendars_and_lengths(no_compute):
     reference, scenario = (xg.predictors(data[["rain", "heat"]], lags={"rain": [1]}) for data in (old, new))
     rows = as_rows(reference[1:])
     model = xg.wrap(PoissonRegressor().fit(rows, rows[:, 0] * rows[:, 1] + rows[:, 2]), units="mm")
+    chunked = [X.chunk(cell=1).assign_coords(X.coords) for X in (reference, scenario)]
     with no_compute():
-        lazy = xg.attribute_change(model, reference.chunk(time=40), scenario.chunk(cell=1), rng=0)
+        lazy = xg.attribute_change(model, *chunked, rng=0)
     result = lazy.compute()
     expected = model.predict(scenario).mean("valid_time") - model.predict(reference).mean("time")
     np.testing.assert_allclose(result.change, expected, rtol=1e-5)

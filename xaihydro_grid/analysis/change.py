@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from ..grid.axes import time_dim
 from ..grid.explain import explain
 from ..kernels.jit import Array
 from ..methods.base import Output, Result
@@ -46,7 +47,8 @@ class Change(SHAP):
         belongs = np.array(setup.drivers)[:, None] == list(dict.fromkeys(setup.drivers))
         effects = result["shap"].astype("f8") @ belongs
         mean = effects.mean(axis=0)
-        outside = ((cell.X < np.fmin.reduce(reference)) | (cell.X > np.fmax.reduce(reference))) @ belongs
+        lowest, highest = np.fmin.reduce(reference), np.fmax.reduce(reference)
+        outside = (np.less(cell.X, lowest) | np.greater(cell.X, highest)) @ belongs
         return {
             "contribution": np.where(abs(mean) > _ROUNDING * abs(effects).mean(axis=0), mean, 0),
             "change": np.mean(result["prediction"] - result["shap_base"]),
@@ -116,6 +118,7 @@ def attribute_change(
         require_dim(scenario, member)
     method = Change(reference, nsim=nsim, scale=scale)
     result = explain(model, scenario, methods=[method], missing=missing, min_samples=2, dim=dim, rng=rng)
+    result = result.drop_dims([time_dim(scenario, dim), "feature"], errors="ignore")
     if member is not None:
         parts = result["contribution"]
         share, chance = along(_agreement, whole(parts, member), dim=member, dtypes=["f8", "f8"])

@@ -44,7 +44,7 @@ def _over_events(values: xr.DataArray, events: xr.DataArray, time: Hashable) -> 
     aligned = align(
         {"data": values, "events": align_cells(events, values, what="The events", dim=time)}, time
     )
-    return aligned["data"].where(aligned["events"].variable == 1).mean(time, dtype="f8")
+    return aligned["data"].where(aligned["events"].variable == 1).mean([time], dtype="f8")
 
 
 def _unexplained(cube: xr.Dataset) -> xr.DataArray:
@@ -92,6 +92,6 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
         return mean(data)
     return (
         data.drop_vars(data.data_vars)
-        .drop_dims(time, errors="ignore")
+        .drop_dims([time], errors="ignore")
         .assign({name: mean(values) for name, values in series.items()})
     )

@@ -55,7 +55,7 @@ def _strength(data: Labelled, dim: Hashable | None) -> xr.DataArray:
     # A loss that falls when a driver is shuffled is noise, not importance.
     strength = values.clip(min=0) if "loss" in values.attrs else abs(values)
     if dim is not None or axes.find_time(values) is not None:
-        strength = strength.mean(axes.time_dim(values, dim), dtype="f8")
+        strength = strength.mean([axes.time_dim(values, dim)], dtype="f8")
     return labelled(strength, values, values.name)
 
 

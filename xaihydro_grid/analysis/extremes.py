@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -31,7 +32,7 @@ def _peaks(series: Array, threshold: float, *, quantile: float | None, steps: Ar
     return peaks
 
 
-def _each_cell(values: Array, threshold: Array, *, sign: int, **options: object) -> Array:
+def _each_cell(values: Array, threshold: Array, *, sign: int, **options: Any) -> Array:
     threshold = np.broadcast_to(threshold, values.shape[:-1])
     peaks = np.empty(values.shape, bool)
     for cell in np.ndindex(threshold.shape):

@@ -76,7 +76,7 @@ def labelled(result: xr.DataArray, source: xr.DataArray, name: Hashable, **attrs
 
 
 def flags(names: Sequence[str]) -> dict[str, Any]:
-    """The attributes of codes that count through ``names``. CF allows few characters, so JSON has them too."""
+    """The attributes of codes that count through ``names``. JSON keeps the characters that CF forbids."""
     return {
         "units": None,
         "flag_values": np.arange(len(names), dtype="f4"),

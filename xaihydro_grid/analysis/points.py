@@ -54,7 +54,7 @@ def _locate(data: axes.Labelled, lat: float, lon: float) -> dict[Hashable, int]:
     if lats.ndim == lons.ndim == 1 and lats.dims != lons.dims:
         index, offsets, spacings = zip(_on_axis(lats.values, lat), _on_axis(lons.values, lon), strict=True)
         fallback = min(spacings) if np.isfinite(spacings).any() else _LONE_CELL
-        inside = (offsets <= np.nan_to_num(spacings, posinf=fallback)).all()
+        inside = bool(np.all(offsets <= np.nan_to_num(spacings, posinf=fallback)))
         dims = (*lats.dims, *lons.dims)
     else:
         north, east = xr.broadcast(lats.reset_coords(drop=True), lons.reset_coords(drop=True))
@@ -62,10 +62,10 @@ def _locate(data: axes.Labelled, lat: float, lon: float) -> dict[Hashable, int]:
         dims = north.dims
     cell = dict(zip(dims, map(int, index), strict=True))
     if not inside:
-        there = [position.isel(cell, missing_dims="ignore").values for position in (lats, lons)]
+        y, x = (position.isel(cell, missing_dims="ignore").values for position in (lats, lons))
         raise ValueError(
             f"lat={lat:g}, lon={lon:g} is outside the grid: the nearest cell is "
-            f"{_arc(*there, lat, lon) * _KM_PER_DEGREE:,.0f} km away, at lat={there[0]:g}, lon={there[1]:g}. "
+            f"{_arc(y, x, lat, lon) * _KM_PER_DEGREE:,.0f} km away, at lat={y:g}, lon={x:g}. "
             "Check the order and signs."
         )
     return cell

@@ -58,7 +58,7 @@ def _region_mean(
     means, filled = {}, []
     shared = set.intersection(*(set(values.dims) for values in variables.values()))
     for name, values in variables.items():
-        valid = np.isfinite(values)
+        valid = abs(values) < np.inf
         mean = average(values.where(valid, 0), valid * weights).astype(np.result_type(values.dtype, "f4"))
         means[name] = labelled(mean, values, name, grid_mapping=None, cell_methods="area: mean")
         filled.append(valid.any([dim for dim in values.dims if dim not in shared]))
@@ -96,7 +96,7 @@ def regional_mean(
         Like ``data``, with a ``region`` dimension where there are several. The coordinate ``coverage`` is
         the share of the region's weight that had data. A region with none is NaN.
     """
-    areas = cell_weights(data, area)
+    areas: xr.DataArray = cell_weights(data, area)
     cells = [dim for dim in data.dims if dim in {*areas.dims, *placed_dims(data)}]
     weights = areas.variable.to_base_variable().astype("f8").set_dims({dim: data.sizes[dim] for dim in cells})
     variables = amounts(data, cells)

@@ -77,7 +77,8 @@ def build(
     lat, lon = _centres(n_lat, n_lon, extent)
     side = round(np.sqrt(_BLOCK_VALUES / time.size))
     mesh = da.meshgrid(da.from_array(lat, side), da.from_array(lon, side), indexing="ij")
-    core_dims = {name: ["time"] for name in series} | {name: [] for name in static} | {"strength": ["driver"]}
+    core_dims = {name: ["time"] if name in series else [] for name in (*series, *static)}
+    core_dims["strength"] = ["driver"]
     fields = xr.apply_ufunc(
         partial(_block, simulate, list(core_dims), time, int(seed)),
         *(xr.DataArray(positions, dims=("lat", "lon")) for positions in mesh),
