@@ -53,7 +53,7 @@ def check_job(path: Path) -> None:
     free = shutil.disk_usage(next(folder for folder in output.absolute().parents if folder.exists())).free
 
     lines = {
-        "Cells": f"about {share * status.size:,.0f} to explain, in {len(blocks):,} blocks; the pilot ran {n_cells:,}",
+        "Cells": f"about {scale * n_cells:,.0f} to explain, of which the pilot ran {n_cells:,}",
         "Time": f"about {duration(seconds * scale)} on one core, plus reading {format_bytes(plan.X.nbytes)}"
         + "; a pooled fit may grow faster than this" * pooled,
         "Memory": f"about {format_bytes(int(memory))} a worker",
@@ -90,7 +90,7 @@ def _sample(plan: Plan, blocks: list[dict]) -> tuple[Plan, xr.DataArray, float]:
 
 
 def _usable(plan: Plan) -> xr.DataArray:
-    time = axes.time_dim(plan.X, plan.job.dim)
+    time = [axes.time_dim(plan.X, plan.job.dim)]
     known = plan.X.notnull()
     usable = (known.any("feature") if plan.job.missing == "model" else known.all("feature")).any(time)
     if plan.y is not None:

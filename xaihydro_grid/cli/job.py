@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import Field, StrictFloat, StrictInt
+from pydantic import Field
 
 import xaihydro_grid as xg
 
 from ..methods.base import Method
-from ..storage.settings import FileName, Settings, Several, beside, require_known
+from ..storage.settings import FileName, Integer, Number, Settings, Several, beside, require_known
 
 #: A job names its estimator from this list, so that a job file can run no other code.
 ESTIMATORS = {
@@ -41,7 +41,7 @@ ESTIMATORS = {
 
 _MOMENT = r"-?\d+(\.\d+)?|\d+-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\d|3[01])([T ]\d\d?(:\d\d){0,2})?)?"
 
-Label = StrictInt | StrictFloat | str
+Label = pydantic.StrictInt | pydantic.StrictFloat | str
 
 
 def _check_period(period: Any) -> tuple[str, str]:
@@ -58,7 +58,7 @@ def _check_range(ends: Any) -> Any:
 
 
 Period = Annotated[tuple[str, str], pydantic.BeforeValidator(_check_period)]
-Range = Annotated[tuple[StrictFloat, StrictFloat], pydantic.BeforeValidator(_check_range)]
+Range = Annotated[tuple[Number, Number], pydantic.BeforeValidator(_check_range)]
 
 
 class Region(Settings):
@@ -67,14 +67,14 @@ class Region(Settings):
 
 
 class Point(Settings):
-    lat: StrictFloat = Field(ge=-90, le=90)
-    lon: StrictFloat
+    lat: Number = Field(ge=-90, le=90)
+    lon: Number
 
 
 class Predictors(Settings):
     variables: Several[str] = Field(default_factory=list)
     #: A variable named only here gives its lags, but not its present value.
-    lags: dict[str, Several[StrictInt]] = Field(default_factory=dict)
+    lags: dict[str, Several[Annotated[Integer, Field(ge=0)]]] = Field(default_factory=dict)
     rolling: dict[str, dict[int, Several[str]]] = Field(default_factory=dict)
     anomalies: bool | Several[str] = False
     detrend: bool | Several[str] = False
@@ -87,6 +87,10 @@ class Predictors(Settings):
     def _check_names(self) -> Self:
         if not self.names:
             raise ValueError("The key 'variables' is missing.")
+        if idle := [name for name, lags in self.lags.items() if name not in self.variables and 0 in lags]:
+            raise ValueError(
+                f"Lag 0 of {idle[0]!r} is the variable itself. List it under 'variables' instead."
+            )
         require_known(self.rolling, self.variables, "predictor in rolling")
         for chosen in (self.anomalies, self.detrend):
             require_known(() if isinstance(chosen, bool) else chosen, self.names, "predictor")
@@ -119,8 +123,8 @@ class Fitting(Settings):
     estimator: str
     parameters: dict[str, Any] = Field(default_factory=dict)
     per: Literal["cell", "grid"] | None = None
-    cv: StrictInt | None = None
-    gap: StrictInt | None = None
+    cv: Integer | None = None
+    gap: Integer | None = None
     target_class: Label | None = None
 
     @pydantic.model_validator(mode="after")
@@ -148,9 +152,9 @@ class ModelFile(Settings):
     file: FileName
     features: Several[str] | None = None
     target_class: Label | None = None
-    output: StrictInt | None = None
+    output: Integer | None = None
     units: str | None = None
-    missing_value: StrictFloat | None = None
+    missing_value: Number | None = None
 
 
 def _read_model(given: Any) -> Fitting | ModelFile | None:
@@ -174,11 +178,8 @@ class Reference(Settings):
 def method_classes() -> dict[str, Any]:
     """Every public method. Only names with a capital are imported to find them."""
     classes = {name: getattr(xg, name) for name in xg.__all__ if name[0].isupper()}  # type: ignore[attr-defined]
-    return {
-        name: each
-        for name, each in classes.items()
-        if dataclasses.is_dataclass(each) and issubclass(each, Method)
-    }  # type: ignore[arg-type]
+    kinds = {name: each for name, each in classes.items() if isinstance(each, type)}
+    return {name: kind for name, kind in kinds.items() if issubclass(kind, Method) and kind is not Method}
 
 
 class MethodCall(Settings):
@@ -218,8 +219,8 @@ class Mask(Settings):
     """Where a variable lies between two limits or, with neither, is not zero."""
 
     variable: str
-    above: StrictFloat | None = None
-    below: StrictFloat | None = None
+    above: Number | None = None
+    below: Number | None = None
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -229,10 +230,10 @@ class Mask(Settings):
 class Events(Settings):
     """The target's extremes, with the options of `events`."""
 
-    quantile: StrictFloat | None = None
-    above: StrictFloat | None = None
-    below: StrictFloat | None = None
-    gap: StrictInt | None = None
+    quantile: Number | None = None
+    above: Number | None = None
+    below: Number | None = None
+    gap: Integer | None = None
 
 
 class Where(Settings):
@@ -260,9 +261,9 @@ class Job(Settings):
     methods: Several[MethodCall]
     where: Where = Where()
     missing: Literal["skip", "model"] | None = None
-    min_samples: StrictInt | None = None
+    min_samples: Integer | None = None
     dim: str | None = None
-    seed: StrictInt | None = Field(None, ge=0)
+    seed: Integer | None = Field(None, ge=0)
     output: FileName
     figures: bool | FileName = True
     report: bool | FileName = True
@@ -287,8 +288,8 @@ class Job(Settings):
             )
         if self.target and self.target.variable in self.predictors.variables:
             raise ValueError(
-                f"The target {self.target.variable!r} would predict itself. Take it out of predictors.variables; "
-                "to use its past, name it under lags alone."
+                f"The target {self.target.variable!r} would predict itself. Take it out of "
+                "predictors.variables; to use its past, name it under lags alone."
             )
         if isinstance(self.report, str) and not self.report.lower().endswith(".html"):
             raise ValueError(f"report: The name must end in .html, unlike {self.report!r}.")

@@ -50,7 +50,7 @@ class Plan:
 
     def cube(self, seed: int) -> xr.Dataset:
         job, model = self.job, self.loaded_model
-        shared = job.given("missing", "min_samples", "dim") | {"rng": seed}
+        shared: dict[str, Any] = {**job.given("missing", "min_samples", "dim"), "rng": seed}
         if isinstance(job.model, Fitting):
             assert self.y is not None
             options = job.model.given("per", "cv", "gap", "target_class")

@@ -138,7 +138,7 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address=None,
-                    # Without a dashboard the scheduler still serves health checks, by default on a fixed port.
+                    # The scheduler still serves health checks, by default on a fixed port.
                     scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 )
             )

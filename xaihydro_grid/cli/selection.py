@@ -12,8 +12,9 @@ import xarray as xr
 from ..grid import axes
 from ..grid.align import align_cells
 from ..grid.time import label
-from ..storage.catalog import Catalog, Source
+from ..storage.catalog import Catalog
 from ..storage.settings import beside, require_known
+from ..storage.sources import find_files, open_fields
 from .job import Job, Label, Period, Region
 
 Variables = dict[str, xr.DataArray]
@@ -46,7 +47,11 @@ def _find(job: Job, folder: Path, names: Sequence[str]) -> Variables:
             require_known([entry], listed, "source")
     sources = {entry: catalog.fields(entry) for entry in job.data if catalog and entry in listed}
     if paths:
-        sources[", ".join(paths)] = Source(uri=paths).fields(folder)
+        # A pattern such as *.nc also matches the cube of an earlier run.
+        files = [
+            file for file in find_files(paths, folder) if Path(file) != beside(folder, job.output).resolve()
+        ]
+        sources[", ".join(paths)] = open_fields(files)
 
     require_known(names, [name for fields in sources.values() for name in fields], "variable")
     found = {}

@@ -13,7 +13,7 @@ import pyproj
 import xarray as xr
 
 from ..grid import axes
-from .settings import FileName, Settings, Several, beside, closest, require_known
+from .settings import FileName, Number, Settings, Several, beside, closest, require_known
 from .sources import Fields, find_files, merge, open_fields
 
 _FILE_DRIVERS = ("raster_xarray", "dataset_xarray", "geodataset_xarray", "netcdf", "zarr")
@@ -55,8 +55,8 @@ class _Driver(Settings):
 
 class _Adapter(Settings):
     rename: dict[str, str] = pydantic.Field(default_factory=dict)
-    unit_mult: dict[str, pydantic.StrictFloat] = pydantic.Field(default_factory=dict)
-    unit_add: dict[str, pydantic.StrictFloat] = pydantic.Field(default_factory=dict)
+    unit_mult: dict[str, Number] = pydantic.Field(default_factory=dict)
+    unit_add: dict[str, Number] = pydantic.Field(default_factory=dict)
 
 
 class _Metadata(Settings):

@@ -17,10 +17,19 @@ Several = Annotated[
     pydantic.BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     pydantic.Field(min_length=1),
 ]
-#: A file's name, which may look like a number.
 FileName = Annotated[str, pydantic.Field(min_length=1)]
 
 MAX_VALUES = 10**6
+
+
+def _refuse_truth(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"It should be a number, not {str(value).lower()}.")
+    return value
+
+
+Integer = Annotated[int, pydantic.BeforeValidator(_refuse_truth)]
+Number = Annotated[float, pydantic.BeforeValidator(_refuse_truth)]
 
 
 def closest(name: object, known: Iterable[object], cutoff: float = 0.6) -> str | None:
@@ -48,7 +57,7 @@ def beside(folder: Path, name: str) -> Path:
 
 
 class _Loader(yaml.SafeLoader):
-    """Safe YAML in which no key is lost, ``1e-3`` is a number and dates stay text."""
+    """Safe YAML in which no key is lost, ``1e-3`` is a number and dates and ``0123`` stay text."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -61,12 +70,17 @@ class _Loader(yaml.SafeLoader):
             seen.add(key.value)
         return node
 
+    def construct_whole_number(self, node: Any) -> int | str:
+        """YAML 1.1 would read a gauge's number in base 8, and a time of day in base 60."""
+        return node.value if re.search(r"^[-+]?0\d|:", node.value) else self.construct_yaml_int(node)
+
 
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
 # 30 February is a date in some calendars.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def _refuse_endless(content: Any) -> None:
@@ -103,7 +117,7 @@ class Settings(pydantic.BaseModel):
         return given
 
     def given(self, *keys: str) -> dict[str, Any]:
-        """Those of the keys that the file sets, so that the others keep the defaults of the function called."""
+        """Those of the keys that the file sets. The others keep the defaults of the function called."""
         return {
             key: getattr(self, key) for key in keys or type(self).model_fields if key in self.model_fields_set
         }
@@ -130,6 +144,8 @@ class Settings(pydantic.BaseModel):
 def _yaml_problem(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in str(error.problem):
         return "YAML allows no tabs; use spaces"
+    if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+        return "the file has no-break spaces, as text from a web page may; type plain ones"
     if "alias" in f"{error.context} {error.problem}":
         return f'{error.problem}; put a pattern that starts with * in quotes, as "*.nc"'
     return ", ".join(filter(None, [error.context, error.problem]))

@@ -29,6 +29,7 @@ Fields = dict[str, xr.Dataset]
 CHUNK_BYTES = 2**26
 
 _NARROW = "Narrow the pattern to the files of one run, or leave the variable out with drop_variables."
+_ZARR_MARKS = (".zgroup", "zarr.json")
 _PLACEHOLDER = re.compile(r"\{(variable|year|month|day)(:\w+)?\}")
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s? since (.+)", re.IGNORECASE)
 # What decoding reports of ordinary files, and then gets right.
@@ -93,6 +94,8 @@ def _open_stored(file: str, group: str | None) -> xr.Dataset:
     path, store = Path(file), file
     is_zarr = path.is_dir() or path.suffix.lower() in {".zarr", ".zip"}
     options: dict[str, Any] = {"engine": "zarr", "consolidated": False} if is_zarr else {"engine": "netcdf4"}
+    if path.is_dir() and not any((path / mark).exists() for mark in _ZARR_MARKS):
+        raise OSError(f"{path} is a folder, but no Zarr store. Name its files, as in {path.name}/*.nc.")
     try:
         if path.suffix.lower() == ".zip":
             store, group = zarr.storage.ZipStore(path), group or _folder_of_store(path)  # type: ignore[assignment]
@@ -108,9 +111,7 @@ def _open_stored(file: str, group: str | None) -> xr.Dataset:
 def _folder_of_store(archive: Path) -> str | None:
     """A store may be zipped from inside, or together with its folder."""
     with zipfile.ZipFile(archive) as zipped:
-        marks = [
-            name for name in map(PurePosixPath, zipped.namelist()) if name.name in {".zgroup", "zarr.json"}
-        ]
+        marks = [name for name in map(PurePosixPath, zipped.namelist()) if name.name in _ZARR_MARKS]
     if not marks:
         raise ValueError("it holds no Zarr store. Unpack it, and name the files inside.")
     return "/".join(min(marks, key=lambda mark: len(mark.parts)).parts[:-1]) or None
@@ -155,16 +156,15 @@ def _count_in_days(stored: xr.Dataset) -> xr.Dataset:
         iso = re.match(r"(\d{1,4})(?:-(\d\d?))?(?:-(\d\d?))?", match[2].strip())
         origin = iso.groups("1") if iso else pd.Timestamp(match[2]).timetuple()[:3]
         year, month, day = map(int, origin)
+        months_each = 12.0 if match[1].lower() == "year" else 1.0
         units = f"days since {year:04}-{month:02}-01"
         for each in {name, variable.attrs.get("bounds", name)} & set(stored.variables):
-            whole, fraction = np.divmod(
-                stored[each].values * (12.0 if match[1].lower() == "year" else 1.0), 1
-            )
+            whole, fraction = np.divmod(stored[each].values * months_each, 1)
             months = 12 * year + month - 1 + np.stack([whole, whole + 1]).astype(int)
             firsts = np.vectorize(cftime.datetime, excluded={"calendar"})(
                 months // 12, months % 12 + 1, 1, calendar=calendar
             )
-            start, end = cftime.date2num(firsts, units, calendar)
+            start, end = np.asarray(cftime.date2num(firsts, units, calendar))
             days = start + np.minimum(day - 1, end - start - 1) + np.round(fraction * (end - start) * 24) / 24
             stored[each] = (stored[each].dims, days, stored[each].attrs | {"units": units})
     return stored

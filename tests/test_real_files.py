@@ -1,0 +1,118 @@
+"""Files in the forms that users bring: each opens through the catalog, and is explained if long enough."""
+
+import zipfile
+
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+import yaml
+from sklearn.linear_model import LinearRegression
+
+import xaihydro_grid as xg
+from xaihydro_grid.grid import axes
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::xarray.SerializationWarning")
+
+# The path, a variable, and its number of time steps.
+FILES = {
+    "bcsd_obs_netcdf3.nc": ("pr", 12),
+    "cal360_annual_lon360.nc": ("air_temperature", 240),
+    "cal360_one_var_per_file/*.nc": ("tasmax", 360),
+    "cal360_soil_moisture_depth.nc": ("mrsos", 3600),
+    "cmip5_noleap_bounds_height.nc": ("tas", 12),
+    "cmip6_canesm5_zarr_v2.zip": ("tas", 730),
+    "curvilinear_pop_integer_years.nc": ("SST", 68),
+    "curvilinear_stageiv.nc": ("Total_precipitation_surface_1_Hour_Accumulation", 23),
+    "daymet_lcc_km.nc": ("prcp", 1),
+    "era5_new_cds_vietnam/*.nc": ("t2m", 240),
+    "era5_packed_level.nc": ("u", 10),
+    "lambert_conformal_spartacus.nc": ("tas", 12),
+    "member_dim_c3s_atlas.nc": ("pr", 1140),
+    "months_since_climdiv.nc": ("PRECT_AL_CD1", 1212),
+    "oisst_packed_zlev.nc": ("sst", 1),
+    "rotated_pole_hirham.nc": ("pr", 4),
+    "rotated_pole_no_latlon_height1.nc": ("tas", 1),
+    "station_timeseries.nc": ("pr", 20),
+    "ugrid_mesh_rain.nc": ("conv_rain", 72),
+}
+
+
+@pytest.fixture
+def source(real_data, tmp_path):
+    def open_source(name):
+        path = tmp_path / "data_catalog.yaml"
+        path.write_text(yaml.safe_dump({"source": {"uri": str(real_data / "awkward" / name)}}))
+        return xg.Catalog(path).open("source")
+
+    return open_source
+
+
+def test_every_file_is_listed(real_data):
+    assert {path.name for path in (real_data / "awkward").iterdir()} == {name.split("/")[0] for name in FILES}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_opens_lazily_with_the_stored_values(name, source, real_data, tmp_path, no_compute):
+    variable, steps = FILES[name]
+    with no_compute():
+        array = source(name)[variable]
+    assert array.chunksizes[axes.time_dim(array)] == (steps,)
+
+    if name.endswith(".zip"):
+        zipfile.ZipFile(real_data / "awkward" / name).extractall(tmp_path)
+        expected = xr.open_zarr(next(tmp_path.glob("*.zarr")))[variable].values
+    else:
+        for path in (real_data / "awkward").glob(name):
+            with netCDF4.Dataset(path) as file:
+                if variable in file.variables:
+                    expected = file[variable][...].astype(float).filled(np.nan)
+    np.testing.assert_allclose(array, expected.reshape(array.shape), rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name, (_, steps) in FILES.items() if steps >= 10])
+def test_is_explained_as_least_squares_would(name, source, tmp_path):
+    variable, steps = FILES[name]
+    y = source(name)[variable]
+    time = axes.time_dim(y)
+    y = y.isel({dim: slice(None, None, -(-size // 6)) for dim, size in y.sizes.items() if dim != time})
+    X = xg.predictors(y, lags={variable: [1, 2]}).isel(feature=[1, 2])
+    model = xg.fit(LinearRegression(), X, y, cv=None, min_samples=8)
+    xg.save(xg.explain(model, X, y, methods=[xg.SHAP()], min_samples=8), tmp_path / "cube.nc")
+
+    with xg.open_cube(tmp_path / "cube.nc") as cube:
+        assert cube.indexes[time].equals(y.indexes[time])
+        assert {key for key in y.coords if y[key].ndim} <= set(cube.coords)
+        shap = cube.shap.transpose(..., time, "feature").values.reshape(-1, steps, 2)
+    series = y.transpose(..., time).values.reshape(-1, steps).astype(float)
+    variety = np.where(np.isfinite(series).all(axis=1), [len(np.unique(each)) for each in series], 0)
+    target, found = series[variety.argmax()], shap[variety.argmax()]
+    lags = np.column_stack([target[1:-1], target[:-2]])
+    lags -= lags.mean(axis=0)
+    slopes = np.linalg.lstsq(lags, target[2:] - target[2:].mean())[0]
+    assert np.isnan(found[:2]).all()
+    np.testing.assert_allclose(found[2:], lags * slopes, atol=1e-3 * target.std())
+
+
+def test_months_since_gives_the_months_that_the_file_also_spells_out(source):
+    data = source("months_since_climdiv.nc")
+    np.testing.assert_array_equal(100 * data.time.dt.year + data.time.dt.month, data.date)
+
+
+def test_months_stamped_at_different_hours_are_joined(source):
+    data = source("era5_new_cds_vietnam/*.nc")
+    assert data.sizes["valid_time"] == 240
+    assert (data.tp + data.t2m).notnull().all()
+
+
+def test_the_helper_variable_of_each_file_is_left_out(source):
+    assert set(source("cal360_one_var_per_file/*.nc").data_vars) == {"pr", "tasmax", "tasmin"}
+
+
+def test_a_mesh_gets_the_dates_that_it_keeps_under_another_name(source):
+    assert source("ugrid_mesh_rain.nc").time_counter[0] == np.datetime64("2016-01-01T15:05")
+
+
+def test_bounds_and_grid_mappings_are_coordinates(source):
+    assert {"lat_bnds", "lon_bnds", "time_bnds"} <= set(source("cmip5_noleap_bounds_height.nc").coords)
+    assert "rotated_pole" in source("rotated_pole_no_latlon_height1.nc").tas.coords
