@@ -66,7 +66,6 @@ def save(
         overwrite=overwrite,
         resume=resume,
         progress=progress,
-        verify=verify,
     )
 
 
