@@ -1,5 +1,7 @@
 """ALE, PDP, permutation importance and residuals, against known answers and scikit-learn."""
 
+import itertools
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -22,26 +24,34 @@ X, y = table(500)
 
 @given(
     seed=st.integers(0, 10**6),
-    kind=st.sampled_from(["masks", "walk", "linear", "link"]),
+    kind=st.sampled_from(["masks", "walk", "classes", "linear", "link"]),
     groups=st.sampled_from([[[0], [1], [2], [3]], [[2]], [[3, 0], [1]], [[0, 1, 2, 3]]]),
     one_donor=st.booleans(),
 )
 def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
     rng = np.random.default_rng(seed)
     data = X if kind == "linear" else np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    if kind == "classes":
+        data[:, 1] = np.abs(data[:, 1] * 5).round()
     estimator = {
         "masks": xgb.XGBRegressor(n_estimators=70, max_depth=4),
         "walk": RandomForestRegressor(3, random_state=seed),
+        "classes": HistGradientBoostingRegressor(
+            max_iter=2, max_leaf_nodes=99, min_samples_leaf=1, categorical_features=[1]
+        ),
         "linear": LinearRegression(),
         "link": xgb.XGBRegressor(n_estimators=5, objective="count:poisson"),
     }[kind].fit(data, y)
     rows, pool = data[:30], data[30:50]
-    donors = rng.integers(len(pool), size=(30, 3, 1 if one_donor else len(groups)))
-    found = read_model(estimator).predictor.predict_replaced(rows, pool, donors, groups)
-    for a, g in np.ndindex(3, len(groups)):
+    donors = rng.integers(len(pool), size=(30, 35, 1 if one_donor else len(groups)))
+    model = read_model(estimator).predictor
+    found, means = model.predict_replaced(rows, pool, donors, groups), model.mean_replaced(rows, pool, groups)
+    for a, g in itertools.product([0, 31, 34], range(len(groups))):
         changed = rows.copy()
         changed[:, groups[g]] = pool[donors[:, a, 0 if one_donor else g]][:, groups[g]]
         np.testing.assert_allclose(found[:, a, g], estimator.predict(changed), atol=1e-5)
+        changed[:, groups[g]] = pool[a % 20, groups[g]]
+        assert means[a % 20, g] == pytest.approx(estimator.predict(changed).mean(), abs=1e-5)
 
 
 @given(

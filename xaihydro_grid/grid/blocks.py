@@ -1,7 +1,7 @@
 """The one map over cells: cut a grid into blocks, call a function on each, and label what it returns."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,8 +94,8 @@ class Blocks:
         ``job`` travels to each worker once. Blocks that ``only`` leaves out read nothing and give None.
         """
         cells, layout = tuple(self.sizes), {name: array.dims for name, array in inputs.items()}
-        if not self.lazy and self.tile == self.sizes:
-            return _call((function, job, cells, layout), *(array.values for array in inputs.values()))
+        if not self.lazy:
+            return self._map_now(_Opaque((function, job, cells, layout)), inputs, only)
         arrays = {name: self.cut(array) for name, array in inputs.items()}
         key = dask.base.tokenize(function, token, layout, [array.name for array in arrays.values()])
         setting = dask.delayed(_Opaque((function, job, cells, layout)), name=f"job-{key}", traverse=False)
@@ -123,6 +123,35 @@ class Blocks:
         )
         return results if only is None or only.all() else _keep_only(results, only)
 
+    def _map_now(
+        self, setting: "_Opaque", inputs: Mapping[Hashable, xr.Variable], only: Array | None
+    ) -> Array:
+        """In memory, blocks are views of the inputs, and dask only shares them out."""
+        results, calls = np.empty(tuple(map(len, self.chunks)), object), {}
+        for index, part in self._parts():
+            if only is None or only[index]:
+                calls[index] = [
+                    v.values[(*(part.get(dim, slice(None)) for dim in v.dims), ...)] for v in inputs.values()
+                ]
+        if len(calls) > 1:
+            shared = dask.delayed(setting, traverse=False)
+            found = dask.compute(*(dask.delayed(_call)(shared, *arrays) for arrays in calls.values()))
+        else:
+            found = tuple(_call(setting, *arrays) for arrays in calls.values())
+        for index, box in zip(calls, found, strict=True):
+            results[index] = box.item()
+        return results
+
+    def _parts(self) -> Iterator[tuple[tuple[int, ...], dict[Hashable, slice]]]:
+        for index in np.ndindex(*map(len, self.chunks)):
+            yield (
+                index,
+                {
+                    dim: slice(k * n, (k + 1) * n)
+                    for k, (dim, n) in zip(index, self.tile.items(), strict=True)
+                },
+            )
+
     def take(
         self, results: Any, name: str, dims: Mapping[Hashable, int], dtype: Any, fill: Any = np.nan
     ) -> xr.Variable:
@@ -130,10 +159,14 @@ class Blocks:
         cells, timed = tuple(self.sizes), self.time in dims
         order = (*([self.time] if timed else []), *cells, *(dim for dim in dims if dim != self.time))
         spec = (name, tuple(dims.values()), timed, dtype, fill)
-        if isinstance(results, np.ndarray):
-            return xr.Variable(
-                order, _take(spec, results, *(np.empty(size, bool) for size in self.sizes.values()))
-            )
+        if not self.lazy:
+            if results.size > 1:
+                whole = np.empty((*self.sizes.values(), *dims.values()), dtype)
+                for position, part in self._parts():
+                    target, result = whole[tuple(part.values())], results[position]
+                    target[...] = fill if result is None else result.pop(name).reshape(target.shape)
+                results = boxed({name: whole})
+            return xr.Variable(order, _take(spec, results, *map(range, self.sizes.values())))
         index = {dim: f"d{k}" for k, dim in enumerate(order)}
         extents = [
             item
@@ -217,7 +250,7 @@ def _call(setting: Any, *arrays: Array) -> Array:
     return boxed(function(job, block), (1,) * len(cells))
 
 
-def _take(spec: Any, results: Array, *extents: Array) -> Array:
+def _take(spec: Any, results: Array, *extents: Sized) -> Array:
     name, shape, timed, dtype, fill = spec
     cells, result = tuple(map(len, extents)), results.flat[0]
     values = np.full(cells + shape, fill, dtype) if result is None else result[name].reshape(cells + shape)

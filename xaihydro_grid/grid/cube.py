@@ -104,7 +104,7 @@ def build_cube(
     order = sorted(range(len(setup.features)), key=lambda column: given_order.index(setup.features[column]))
     if order != sorted(order):
         cube = cube.isel(feature=order, feature_2=order, missing_dims="ignore")
-    return cube if blocks.lazy else cube.compute()
+    return cube
 
 
 def _setup(model: "Model | None", inputs: Inputs) -> Setup:

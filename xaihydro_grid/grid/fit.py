@@ -162,8 +162,7 @@ def fit(
 def _fit_each(job: _Job, inputs: Inputs, token: Any, seconds: float) -> xr.DataArray:
     blocks = Blocks.of(inputs.time, inputs.arrays, inputs.cells, inputs.cell_bytes, seconds)
     results = blocks.map(_fit_block, job, inputs.variables(), token=token)
-    cells = xr.DataArray(blocks.take(results, "model", {}, object), inputs.cell_coords)
-    return cells if blocks.lazy else cells.compute()
+    return xr.DataArray(blocks.take(results, "model", {}, object), inputs.cell_coords)
 
 
 def _samples(job: _Job, block: Block) -> list[Samples]:

@@ -120,9 +120,7 @@ def predictors(
     attrs = {
         key: " ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
     }
-    return xr.DataArray(
-        values if blocks.lazy else values.compute(), coordinates, name="predictors", attrs=attrs
-    )
+    return xr.DataArray(values, coordinates, name="predictors", attrs=attrs)
 
 
 def anomalies(

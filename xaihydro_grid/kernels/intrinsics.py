@@ -1,4 +1,7 @@
-"""Processor instructions that numba has no words for. LLVM lowers them on any machine."""
+"""Vector instructions that numba has no words for. LLVM lowers them on any processor.
+
+Their array arguments must be C-contiguous, with rows of exactly one vector.
+"""
 
 from typing import Any
 
@@ -14,6 +17,8 @@ trailing_zeros: Any = numbers.trailing_zeros
 
 #: The float32 values in one cache line, which are added as one vector.
 LANES = 16
+#: The integers that are tested at once.
+FLAGS = 32
 
 
 @kernel
@@ -24,23 +29,59 @@ def lane_rows(count: int) -> Array:
     return memory[skip : skip + count * LANES].reshape(count, LANES)
 
 
+def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, length: int) -> Any:
+    """The address of one row of an array, as a vector."""
+    vector = ir.VectorType(context.get_data_type(kind.dtype), length)
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
+
+
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(FLAGS)), ir.IntType(64))
+
+
 @intrinsic
 def add_rows(_: Any, totals: Any, row: Any, table: Any, entries: Any) -> Any:
-    """``totals[row] += sum(table[entry] for entry in entries)``, on arrays from ``lane_rows``."""
+    """``totals[row] += sum(table[entry] for entry in entries)``, on rows of LANES."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES).as_pointer()
-
-        def address(argument: int, index: Any) -> Any:
-            array = context.make_array(signature.args[argument])(context, builder, args[argument])
-            return builder.gep(builder.bitcast(array.data, vector), [index])
-
-        total = builder.load(address(0, args[1]), align=4)
+        target = _row(context, builder, totals, args[0], args[1], LANES)
+        total = builder.load(target, align=4)
         for k in range(entries.count):
-            total = builder.fadd(total, builder.load(address(2, builder.extract_value(args[3], k)), align=4))
-        builder.store(total, address(0, args[1]), align=4)
+            entry = _row(context, builder, table, args[2], builder.extract_value(args[3], k), LANES)
+            total = builder.fadd(total, builder.load(entry, align=4))
+        builder.store(total, target, align=4)
 
     return types.void(totals, types.int64, table, types.UniTuple(types.int64, entries.count)), generate
+
+
+@intrinsic
+def disjoint_flags(_: Any, table: Any, row: Any, words: Any) -> Any:
+    """Bit k says whether ``table[row, k] & words[k] == 0``, on rows of FLAGS."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.load(_row(context, builder, table, args[0], args[1], FLAGS), align=8)
+        second = builder.load(_row(context, builder, words, args[2], ir.IntType(64)(0), FLAGS), align=8)
+        return _as_bits(builder, builder.icmp_unsigned("==", builder.and_(first, second), first.type(None)))
+
+    return types.int64(table, types.int64, words), generate
+
+
+@intrinsic
+def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
+    """Bit k says whether ``low <= table[row, k] <= high``, on unsigned rows of FLAGS."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = builder.load(_row(context, builder, table, args[0], args[1], FLAGS), align=2)
+
+        def compare(operator: str, bound: Any) -> Any:
+            first = builder.insert_element(values.type(None), bound, ir.IntType(32)(0))
+            repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), FLAGS)(None))
+            return builder.icmp_unsigned(operator, values, repeated)
+
+        return _as_bits(builder, builder.and_(compare(">=", args[2]), compare("<=", args[3])))
+
+    return types.int64(table, types.int64, table.dtype, table.dtype), generate
 
 
 @intrinsic

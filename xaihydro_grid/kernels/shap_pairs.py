@@ -158,12 +158,7 @@ def add_shapley(
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
     """
     nodes, n_rows, n_background = trees.nodes, codes.shape[1], background.shape[1]
-    depth, widest = np.zeros(len(nodes), np.int32), paths.width.copy()
-    max_depth = max_width = 0
-    for i in range(len(nodes)):
-        if paths.parent[i] >= 0:
-            depth[i] = depth[paths.parent[i]] + 1
-        max_depth, max_width = max(max_depth, depth[i]), max(max_width, widest[i])
+    widest, max_depth, max_width = paths.width.copy(), paths.depth.max(), paths.width.max()
     for i in range(len(nodes) - 1, -1, -1):
         if paths.parent[i] >= 0:
             widest[paths.parent[i]] = max(widest[paths.parent[i]], widest[i])
@@ -191,7 +186,7 @@ def add_shapley(
         if widest[i] < max(1, min_width):
             following = paths.end[i]
             continue
-        level = depth[i]
+        level = paths.depth[i]
         rows, others = lists[level, 0], lists[level, 1]
         if level:
             n, m = lengths[level - 1, 0], lengths[level - 1, 1]

@@ -2,9 +2,9 @@
 
 A leaf is a value times d conditions, one per feature, and a row's Shapley values for it depend only
 on which conditions the row fails. Three subset sums turn the background's failures into those values
-for all 2**d cases. Neighbouring leaves are fused into a *fragment*: a subtree that a few yes/no
-tests decide, with one table from the tests' *outcome* to a vector over features. A row then costs
-one vector addition a fragment. Tables are built, used and dropped in batches, so memory is bounded.
+for all 2**d cases. The leaves of a fragment share one table, from its outcome to a vector over
+features, so a row costs one vector addition a fragment. Tables are built, used and dropped in
+batches, so memory is bounded.
 
 Woodelf (Nadel and Wettenstein) also tabulates leaves by the conditions that rows meet.
 """
@@ -13,110 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .conditions import MAX_BITS, sum_subsets
+from .fragments import Fragments, count_tests, find_outcomes
 from .intrinsics import LANES, add_rows, count_bits, lane_rows
 from .jit import Array, int64, kernel
-from .trees import IN_SET, Paths, Trees, describe_leaf
+from .trees import Paths, Trees, describe_leaf
 
-#: Outcomes are 16-bit, and a fragment's features must fit in one vector.
-MAX_TESTS = 16
-_TABLE_ROWS = 2**MAX_TESTS
+_TABLE_ROWS = 2**MAX_BITS
 #: Also bounds the float32 additions between two transfers to float64.
 _BATCH_FRAGMENTS = 256
 _BLOCK_ROWS = 4096
-
-
-class Fragments(NamedTuple):
-    root: Array
-    #: The bit that each split sets in an outcome. Above a fragment it says "left the path", and the
-    #: splits on one feature share it; within a fragment it says "went right".
-    bit: Array
-
-
-@kernel
-def _n_tests(paths: Paths, root: int) -> int:
-    return paths.width[root] + (paths.end[root] - root) // 2
-
-
-@kernel
-def cut_fragments(trees: Trees, paths: Paths, fuse_tests: int, max_width: int, focus: int) -> Fragments:
-    """Cover the leaves of up to ``max_width`` conditions with fragments of up to ``fuse_tests`` tests."""
-    nodes = trees.nodes
-    roots, bit = np.empty(len(nodes), np.int32), np.zeros(len(nodes), np.uint16)
-    under_focus = np.zeros(len(nodes), np.bool_)
-    count = i = 0
-    while i < len(nodes):
-        if paths.width[i] > max_width:
-            i = paths.end[i]
-        elif nodes[i].right == i or _n_tests(paths, i) <= min(fuse_tests, max_width):
-            matters, test = focus < 0 or under_focus[i], paths.width[i]
-            for inner in range(i, paths.end[i]):
-                if nodes[inner].right != inner:
-                    matters |= nodes[inner].feature == focus
-                    bit[inner] = 1 << test
-                    test += 1
-            roots[count] = i
-            count += matters
-            i = paths.end[i]
-        else:
-            bit[i] = 1 << paths.slot[i]
-            under_focus[i + 1] = under_focus[nodes[i].right] = under_focus[i] or nodes[i].feature == focus
-            i += 1
-    return Fragments(roots[:count], bit)
-
-
-@kernel
-def _find_outcomes(
-    trees: Trees, paths: Paths, bits: Array, root: int, codes: Array, start: int, outcomes: Array
-) -> None:
-    """The fragment's outcomes for the rows of (feature, row) ``codes`` from ``start`` on."""
-    outcomes[:] = 0
-    first = np.uint64(start)
-    i, child = paths.end[root] - 1, -1
-    while i >= 0:  # back through the fragment's own splits, then up the path
-        node = trees.nodes[i]
-        if node.right != i:
-            feature, bit = np.uint64(node.feature), bits[i]
-            if_left = bit if i < root and child == node.right else np.uint16(0)
-            if_right = np.uint16(bit ^ if_left)
-            if node.low == IN_SET:
-                for r in range(np.uint64(len(outcomes))):
-                    in_set = trees.sets[np.uint64(node.high) + codes[feature, first + r]]
-                    outcomes[r] |= np.uint16(if_right ^ (bit * in_set))
-            else:
-                narrow = codes.dtype.type
-                low, span = narrow(node.low), narrow(node.high - node.low)
-                for r in range(np.uint64(len(outcomes))):
-                    outcomes[r] |= if_left if narrow(codes[feature, first + r] - low) <= span else if_right
-        i, child = (i - 1 if i > root else int64(paths.parent[i])), i
-
-
-@kernel
-def _sum_subsets(values: Array, width: int) -> None:
-    """Replace each entry by the sum over its subsets, in place."""
-    size = np.uint64(1 << width)
-    if width >= 3:  # the short strides, unrolled, as loops of two or four steps cost more than their sums
-        for s in range(0, 1 << width, 8):
-            eight = values[s : s + 8]
-            a, b, c, d, e, f, g, h = (
-                eight[0],
-                eight[1],
-                eight[2],
-                eight[3],
-                eight[4],
-                eight[5],
-                eight[6],
-                eight[7],
-            )
-            b, d, f, h = b + a, d + c, f + e, h + g
-            c, d, g, h = c + a, d + b, g + e, h + f
-            eight[1], eight[2], eight[3] = b, c, d
-            eight[4], eight[5], eight[6], eight[7] = e + a, f + b, g + c, h + d
-    stride = np.uint64(8 if width >= 3 else 1)
-    while stride < size:
-        for s in range(np.uint64(0), size, stride + stride):
-            for k in range(stride):
-                values[s + stride + k] += values[s + k]
-        stride += stride
 
 
 class _Scratch(NamedTuple):
@@ -182,7 +88,7 @@ def _add_leaf(
             gain[s] = 0
         for k in range(n_outcomes):
             gain[failed[k]] += count[k]
-        _sum_subsets(gain, width)
+        sum_subsets(gain, width)
         scale = trees.value[leaf] / n_background
     else:
         gain[0] = 1
@@ -198,8 +104,8 @@ def _add_leaf(
         size = count_bits(s & ~focus_bit)
         loss[s] = worth * weights[np.uint64(size + 1), np.uint64(players - size)]
         gain[s] = worth * weights[np.uint64(size), np.uint64(players - size + 1)] + loss[s]
-    _sum_subsets(gain, width)
-    _sum_subsets(loss, width)
+    sum_subsets(gain, width)
+    sum_subsets(loss, width)
 
     everything = np.uint64((1 << width) - 1)
     for slot in range(width):
@@ -248,7 +154,7 @@ def _look_up(
         for f in range(0, len(roots), 4):
             for k in range(4):
                 if f + k < len(roots):
-                    _find_outcomes(trees, paths, bits, int64(roots[f + k]), codes, start, outcomes[k, :count])
+                    find_outcomes(trees, paths, bits, int64(roots[f + k]), codes, start, outcomes[k, :count])
                 else:
                     outcomes[k] = 0
             a, b, c, d = first[f], first[f + 1], first[f + 2], first[f + 3]
@@ -287,10 +193,10 @@ def add_shapley(
         np.empty(_TABLE_ROWS, np.uint16),
         np.empty(_TABLE_ROWS),
         np.empty(_TABLE_ROWS),
-        np.empty(MAX_TESTS, np.uint16),
-        np.empty(MAX_TESTS, np.uint16),
-        np.empty(MAX_TESTS, np.int64),
-        np.empty(MAX_TESTS),
+        np.empty(MAX_BITS, np.uint16),
+        np.empty(MAX_BITS, np.uint16),
+        np.empty(MAX_BITS, np.int64),
+        np.empty(MAX_BITS),
     )
     histogram, needed = np.empty(_TABLE_ROWS, np.int32), np.empty(_TABLE_ROWS, np.bool_)
     outcomes = np.empty(max(n_rows, n_background), np.uint16)
@@ -304,7 +210,7 @@ def add_shapley(
         n_lanes, n_entries, n_fragments = 0, 1, 0
         for root in fragments.root[done : done + _BATCH_FRAGMENTS]:
             root = int64(root)
-            size = 1 << _n_tests(paths, root)
+            size = 1 << count_tests(paths, root)
             lanes = _take_lanes(trees, paths, root, lane_of, columns, n_lanes)
             if lanes < 0 or n_entries + size > len(tables):
                 break
@@ -313,14 +219,14 @@ def add_shapley(
             n_lanes, n_entries, n_fragments = lanes, n_entries + size, n_fragments + 1
 
             histogram[:size] = 0
-            _find_outcomes(trees, paths, fragments.bit, root, background, int64(0), outcomes[:n_background])
+            find_outcomes(trees, paths, fragments.bit, root, background, int64(0), outcomes[:n_background])
             for r in range(n_background):
                 histogram[outcomes[r]] += 1
             # Tabulate only the outcomes that occur, unless finding them costs more than the rest.
             many_rows = n_rows > 4 * size
             needed[:size] = many_rows and not holds_explained
             if not many_rows and not holds_explained:
-                _find_outcomes(trees, paths, fragments.bit, root, codes, int64(0), outcomes[:n_rows])
+                find_outcomes(trees, paths, fragments.bit, root, codes, int64(0), outcomes[:n_rows])
                 for r in range(n_rows):
                     needed[outcomes[r]] = True
             n_outcomes = 0

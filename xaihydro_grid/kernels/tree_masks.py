@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .intrinsics import trailing_zeros
+from .intrinsics import FLAGS, disjoint_flags, trailing_zeros
 from .jit import Array, kernel
 from .trees import Trees, goes_left
 
 MAX_LEAVES = 64
-BUNDLE = 64
+BUNDLE = FLAGS
 
 
 class Masks(NamedTuple):
@@ -79,7 +79,7 @@ def predict_replaced(
 ) -> None:
     """Fill (row, alternative, group) ``out``. ``group_of`` gives each feature's group, or -1."""
     n_rows, n_alternatives, n_groups = out.shape
-    members = np.empty(len(group_of), np.int64)  # the features, group by group
+    members = np.empty(len(group_of), np.uint64)  # the features, group by group
     group_starts = np.zeros(n_groups + 1, np.int64)
     for g in range(n_groups):
         group_starts[g + 1] = group_starts[g]
@@ -90,8 +90,8 @@ def predict_replaced(
     # The leaves that the row's features rule out: one feature at least, or two groups at least.
     ruled_out, twice = np.empty(BUNDLE, np.int64), np.empty(BUNDLE, np.int64)
     by_group = np.empty((n_groups + 1, BUNDLE), np.int64)
-    movable, choices = np.empty(BUNDLE, np.uint64), np.empty(BUNDLE, np.int64)
-    narrowed, own_value = np.empty(BUNDLE, np.int64), np.empty(BUNDLE)
+    own_leaf, own_value, choices = np.empty(BUNDLE, np.int64), np.empty(BUNDLE), np.empty(BUNDLE, np.int64)
+    replaced = np.empty(len(group_of), np.uint64)
     out[:] = 0
     for bundle in range(len(masks.value)):
         allowed, value = masks.allowed[bundle], masks.value[bundle]
@@ -109,29 +109,25 @@ def predict_replaced(
                     ruled_out[tree] |= by_group[g, tree]
             own_total = 0.0
             for tree in range(BUNDLE):
-                own_value[tree] = value[tree, np.uint64(trailing_zeros(~ruled_out[tree]))]
+                own_leaf[tree] = ~ruled_out[tree]
+                own_value[tree] = value[tree, np.uint64(trailing_zeros(own_leaf[tree]))]
                 own_total += own_value[tree]
             for g in range(n_groups):
-                # Only the trees in which this group alone rules out a leaf can change.
-                count = np.uint64(0)
-                for tree in range(BUNDLE):
-                    others = by_group[g, tree] & ~twice[tree]
-                    movable[count], choices[count] = tree, others | ~ruled_out[tree]
-                    count += np.uint64(others != 0)
-                last = members[group_starts[g + 1] - 1]
+                for tree in range(len(twice)):  # the leaves that all other groups allow
+                    choices[tree] = own_leaf[tree] | (by_group[g, tree] & ~twice[tree])
+                start, stop = np.uint64(group_starts[g]), np.uint64(group_starts[g + 1])
                 for a in range(n_alternatives):
-                    donor = donors[r, a, min(g, donors.shape[2] - 1)]
-                    leaves = choices
-                    for m in range(group_starts[g], group_starts[g + 1] - 1):
-                        code = np.uint64(masks.first[members[m]] + pool[donor, members[m]])
-                        for k in range(count):
-                            narrowed[k] = leaves[k] & allowed[code, movable[k]]
-                        leaves = narrowed
-                    code = np.uint64(masks.first[last] + pool[donor, last])
-                    change = 0.0
-                    for k in range(count):
-                        t = movable[k]
-                        change += (
-                            value[t, np.uint64(trailing_zeros(leaves[k] & allowed[code, t]))] - own_value[t]
-                        )
-                    out[r, a, g] += own_total + change
+                    # Only the trees in which a new value rules out the row's own leaf change.
+                    donor, moved = np.uint64(donors[r, a, min(g, donors.shape[2] - 1)]), 0
+                    for m in range(start, stop):
+                        replaced[m] = masks.first[members[m]] + pool[donor, members[m]]
+                        moved |= disjoint_flags(allowed, replaced[m], own_leaf)
+                    first, total = replaced[start], own_total
+                    while moved:
+                        t = np.uint64(trailing_zeros(moved))
+                        leaf = choices[t] & allowed[first, t]
+                        for m in range(start + np.uint64(1), stop):
+                            leaf &= allowed[replaced[m], t]
+                        total += value[t, np.uint64(trailing_zeros(leaf))] - own_value[t]
+                        moved &= moved - 1
+                    out[r, a, g] += total

@@ -1,36 +1,20 @@
-"""Predictions of trees of any size, by walking many rows down a tree in step."""
+"""Predictions of trees of any size, by walking them."""
 
 import numpy as np
 
+from .intrinsics import FLAGS, range_flags, trailing_zeros
 from .jit import Array, int64, kernel
-from .trees import Trees, goes_left
+from .trees import IN_SET, Trees, goes_left
 
-#: Walks in flight: enough to hide the wait for each node, few enough to stay in the cache.
+#: Rows that walk together: enough to hide the wait for each node, few enough to stay in the cache.
 _WALKS = 4096
-
-
-@kernel
-def _finish_walks(trees: Trees, codes: Array, row: Array, at: Array, count: int, totals: Array) -> None:
-    """Walk ``codes[row[k]]`` down from node ``at[k]``, and add the leaf's value to ``totals[row[k]]``."""
-    nodes, sets, value = trees.nodes, trees.sets, trees.value
-    while count:
-        kept = np.uint32(0)
-        for k in range(count):
-            r, i = row[k], at[k]
-            node = nodes[i]
-            right = int64(node.right)
-            following = np.uint32(
-                right + goes_left(node, sets, codes[r, np.uint32(node.feature)]) * (i + 1 - right)
-            )
-            totals[r] += value[following]  # zero until the leaf, and cheaper than a branch
-            row[kept], at[kept] = r, following
-            kept = np.uint32(kept + (nodes[following].right != following))
-        count = int64(kept)
+_CHANGED_VALUES = 2**15
 
 
 @kernel
 def predict(trees: Trees, codes: Array) -> Array:
-    """The sum of the leaves that each row of (row, feature) ``codes`` reaches."""
+    """The sum of the leaves that each row of (row, feature) ``codes`` reaches. Rows take each step together."""
+    nodes, sets, value = trees.nodes, trees.sets, trees.value
     totals = np.zeros(len(codes))
     row, at = np.empty(_WALKS, np.uint32), np.empty(_WALKS, np.uint32)
     for root in trees.starts[:-1]:
@@ -38,8 +22,26 @@ def predict(trees: Trees, codes: Array) -> Array:
             count = min(_WALKS, len(codes) - start)
             for k in range(count):
                 row[k], at[k] = start + k, root
-            _finish_walks(trees, codes, row, at, count, totals)
+            while count:
+                kept = np.uint32(0)
+                for k in range(count):
+                    r, i = row[k], at[k]
+                    node = nodes[i]
+                    is_left = goes_left(node, sets, codes[r, np.uint32(node.feature)])
+                    following = np.uint32(node.right + is_left * (int64(i) + 1 - node.right))
+                    totals[r] += value[following]  # zero until the leaf, and cheaper than a branch
+                    row[kept], at[kept] = r, following
+                    kept = np.uint32(kept + (nodes[following].right != following))
+                count = int64(kept)
     return totals
+
+
+@kernel
+def _class_flags(sets: Array, first: int, changed: Array, line: int) -> int:
+    flags = 0
+    for k in range(FLAGS):
+        flags |= sets[first + changed[line, k]] << k
+    return flags
 
 
 @kernel
@@ -48,42 +50,66 @@ def predict_replaced(
 ) -> None:
     """Fill (row, alternative, group) ``out``. ``group_of`` gives each feature's group, or -1.
 
-    A changed row follows the original until the first split on its group, so its walk starts there.
+    A row's alternatives walk with it, as the bits of a word, and part from it and from each other only
+    at splits on their group. Most never part, and the rest end in a few leaves.
     """
-    n_rows, n_alternatives, n_groups = out.shape
-    per_row = n_alternatives * n_groups
-    chunk = max(1, _WALKS // per_row)
-    changed = np.empty((chunk * per_row, codes.shape[1]), codes.dtype)
-    totals = np.empty(chunk * per_row)
-    row, at = np.empty(chunk * per_row, np.uint32), np.empty(chunk * per_row, np.uint32)
-    untouched = np.empty((chunk, n_groups))  # the sum of the trees whose path never tests the group
-    touched = np.empty(n_groups, np.bool_)
-    for start in range(0, n_rows, chunk):
-        stop = min(n_rows, start + chunk)
-        totals[:] = 0
-        untouched[:] = 0
-        for k in range((stop - start) * per_row):
-            r, g, a = start + k // per_row, k // n_alternatives % n_groups, k % n_alternatives
-            donor = donors[r, a, min(g, donors.shape[2] - 1)]
-            for feature in range(codes.shape[1]):
-                changed[k, feature] = pool[donor, feature] if group_of[feature] == g else codes[r, feature]
-        for root in trees.starts[:-1]:
-            count = 0
-            for r in range(start, stop):
-                touched[:] = False
-                i = int64(root)
-                while trees.nodes[i].right != i:
-                    node = trees.nodes[i]
-                    g = group_of[node.feature]
-                    if g >= 0 and not touched[g]:
-                        touched[g] = True
-                        for a in range(n_alternatives):
-                            row[count + a], at[count + a] = (r - start) * per_row + g * n_alternatives + a, i
-                        count += n_alternatives
-                    i = i + 1 if goes_left(node, trees.sets, codes[r, node.feature]) else int64(node.right)
-                for g in range(n_groups):
-                    untouched[r - start, g] += 0.0 if touched[g] else trees.value[i]
-            _finish_walks(trees, changed, row, at, count, totals)
-        for k in range((stop - start) * per_row):
-            r, g, a = k // per_row, k // n_alternatives % n_groups, k % n_alternatives
-            out[start + r, a, g] = totals[k] + untouched[r, g]
+    nodes, sets, value = trees.nodes, trees.sets, trees.value
+    (n_rows, n_alternatives, n_groups), n_features = out.shape, len(group_of)
+    chunk = max(1, _CHANGED_VALUES // (n_features * FLAGS))
+    changed = np.zeros((chunk * n_features, FLAGS), codes.dtype)
+    change, own = np.empty((chunk, n_groups, FLAGS)), np.empty(chunk)
+    following = np.empty(n_groups, np.int64)  # each group's alternatives that are still with the row
+    parted = np.empty((n_groups * FLAGS + 1, 3), np.int64)  # node, group and alternatives
+    for first in range(0, n_alternatives, FLAGS):
+        count = min(FLAGS, n_alternatives - first)
+        for start in range(0, n_rows, chunk):
+            size = min(chunk, n_rows - start)
+            change[:size] = 0
+            own[:] = 0
+            for r in range(size):
+                for feature in range(n_features):
+                    for a in range(count):
+                        donor = donors[start + r, first + a, min(group_of[feature], donors.shape[2] - 1)]
+                        changed[r * n_features + feature, a] = pool[donor, feature]
+            for root in trees.starts[:-1]:
+                for r in range(size):
+                    for g in range(n_groups):
+                        following[g] = (1 << count) - 1
+                    i, group, walking, n_parted, own_value = int64(root), -1, 0, 0, 0.0
+                    while True:
+                        node = nodes[np.uint64(i)]
+                        if node.right == i:
+                            if group < 0:
+                                own_value = value[i]
+                                own[r] += own_value
+                            while walking:
+                                change[r, group, trailing_zeros(walking)] += value[i] - own_value
+                                walking &= walking - 1
+                            if not n_parted:
+                                break
+                            n_parted -= 1
+                            i, group, walking = parted[n_parted, 0], parted[n_parted, 1], parted[n_parted, 2]
+                            continue
+                        feature = np.uint64(node.feature)
+                        g, is_left = group_of[feature], goes_left(node, sets, codes[start + r, feature])
+                        if g >= 0 and (group < 0 or group == g):
+                            line = r * n_features + node.feature
+                            if node.low == IN_SET:
+                                left = _class_flags(sets, int64(node.high), changed, line)
+                            else:
+                                left = range_flags(changed, line, node.low, node.high)
+                            if group < 0:
+                                leaving = following[g] & (left ^ -int64(is_left))
+                                following[g] ^= leaving
+                            else:
+                                is_left = walking & left != 0
+                                leaving = walking & (left ^ -int64(is_left))
+                                walking ^= leaving
+                            parted[n_parted, 0] = i + 1 + is_left * (node.right - i - 1)
+                            parted[n_parted, 1], parted[n_parted, 2] = g, leaving
+                            n_parted += leaving != 0
+                        i = node.right + is_left * (i + 1 - node.right)
+            for r in range(size):
+                for a in range(count):
+                    for g in range(n_groups):
+                        out[start + r, first + a, g] = own[r] + change[r, g, a]

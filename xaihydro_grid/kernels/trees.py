@@ -52,6 +52,7 @@ class Paths(NamedTuple):
     """Where each node stands. The splits above a node give one *condition* per distinct feature."""
 
     parent: Array
+    depth: Array
     #: The node after this one's subtree.
     end: Array
     #: The number of conditions above the node.
@@ -156,6 +157,7 @@ def children_in_reach(trees: Trees, lowest: Array, highest: Array) -> tuple[Arra
 @kernel
 def trace_paths(nodes: Array) -> Paths:
     parent = np.full(len(nodes), -1, np.int32)
+    depth = np.zeros(len(nodes), np.int32)
     end = np.empty(len(nodes), np.int32)
     width = np.zeros(len(nodes), np.int32)
     slot = np.zeros(len(nodes), np.int32)
@@ -167,10 +169,11 @@ def trace_paths(nodes: Array) -> Paths:
                 above = parent[above]
             slot[i] = slot[above] if above >= 0 else width[i]
             parent[i + 1] = parent[right] = i
+            depth[i + 1] = depth[right] = depth[i] + 1
             width[i + 1] = width[right] = width[i] + (above < 0)
     for i in range(len(nodes) - 1, -1, -1):
         end[i] = i + 1 if nodes[i].right == i else end[nodes[i].right]
-    return Paths(parent, end, width, slot)
+    return Paths(parent, depth, end, width, slot)
 
 
 @kernel

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Array
-from ..models.base import Background, Predictor, Traits
+from ..models.base import FEW_ROWS, Background, Predictor, Traits
 from .base import Method, Result, check_choice, check_count
 from .cell import Cell, PerRow, Setup, join_rows
 
 BACKGROUNDS = ("cell", "season", "global", "tree_path")
-_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class BackgroundMethod(Method):
         self, cell: Cell, compute: Callable[[Predictor, Array, Background], PerRow]
     ) -> PerRow:
         """Call ``compute(model, rows, background)`` as often as it takes; join the results in row order."""
-        name, few = self.background_name, (cell.rows_per_cell or len(cell.X)) <= _FEW_ROWS
+        name, few = self.background_name, (cell.rows_per_cell or len(cell.X)) <= FEW_ROWS
         if name != "season":
             own = name == "cell"
             background = Background(
@@ -104,7 +103,7 @@ class BackgroundMethod(Method):
             return
         results: dict[int, Result] = {}
         for few in (True, False):
-            if group := [cell for cell in cells if (len(cell.X) <= _FEW_ROWS) == few]:
+            if group := [cell for cell in cells if (len(cell.X) <= FEW_ROWS) == few]:
                 rows, times = (
                     np.concatenate([getattr(cell, name) for cell in group]) for name in ("X", "times")
                 )

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..models.base import Background, Predictor
-from ..models.stepwise import changes
 from .background import BackgroundMethod, link_units, model_traits
 from .base import Output, Result, feature_columns, freeze_names
 from .cell import Cell, Setup
@@ -63,17 +62,16 @@ class BreakDown(BackgroundMethod):
 
         def compute(model: Predictor, rows: Array, background: Background) -> tuple[Array, ...]:
             model, priority = model.margin, np.zeros(rows.shape)
+            base = model.expected(background)
             if len(first) < rows.shape[1] - 1:
-                sizes = np.abs(changes(model, rows, background, None))
+                sizes = np.abs(
+                    model.mean_replaced(background.required_rows(), rows, cell.setup.each_feature) - base
+                )
                 largest = sizes.max(axis=1, keepdims=True)
                 priority = np.round(sizes / np.where(largest > 0, largest, 1), _DIGITS)
             priority[:, first] = np.arange(len(first), 0, -1) + 1
             steps = np.argsort(-priority, axis=1, kind="stable").argsort(axis=1)
-            return (
-                changes(model, rows, background, steps),
-                np.full(len(rows), model.expected(background)),
-                steps,
-            )
+            return model.stepwise(rows, background, steps), np.full(len(rows), base), steps
 
         return dict(zip(_NAMES, self.against_background(cell, compute), strict=True))
 

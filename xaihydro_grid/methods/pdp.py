@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.batches import batches
 from ..kernels.effects import max_correlation
 from ..kernels.jit import Array
-from ..models.base import Groups
+from ..models.base import Groups, every_donor
 from .base import Method, Output, Result, check_choice, check_count, feature_columns, freeze_names
 from .cell import Cell, Setup
 from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, class_columns, probe_values
@@ -87,8 +86,9 @@ class PDP(Method):
         }
         result["pdp"][columns] = _mean_predictions(cell, pool, groups).T + padding[columns]
         if self.ice:
+            curves = cell.predict_replaced(pool, every_donor(len(cell.X), len(pool)), groups)
             result["ice"] = np.full((len(cell.X), *values.shape), np.nan)
-            result["ice"][:, columns] = _predictions(cell, pool, groups).swapaxes(1, 2) + padding[columns]
+            result["ice"][:, columns] = curves.swapaxes(1, 2) + padding[columns]
         if self.pair:
             first, second = feature_columns(self, self.pair, setup)
             mesh = np.repeat(pool, self.points, axis=0)
@@ -102,12 +102,9 @@ class PDP(Method):
         return n_curves * self.points * setup.replacement_cost
 
 
-def _predictions(cell: Cell, pool: Array, groups: Groups) -> Array:
-    """(row, pool row, group)"""
-    donors = np.broadcast_to(np.arange(len(pool))[:, None], (len(cell.X), len(pool), 1))
-    return cell.predict_replaced(pool, donors, groups)
-
-
 def _mean_predictions(cell: Cell, pool: Array, groups: Groups) -> Array:
-    parts = batches(len(pool), len(cell.X) * len(groups) // 8)
-    return np.concatenate([_predictions(cell, pool[part], groups).mean(axis=0) for part in parts])
+    """(pool row, group)"""
+    parts = [
+        len(index) * model.mean_replaced(cell.rows(index), pool, groups) for model, index in cell.models()
+    ]
+    return np.sum(parts, axis=0) / len(cell.X)

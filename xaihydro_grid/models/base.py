@@ -13,6 +13,8 @@ from ..kernels.jit import Array
 
 Groups = Sequence[Sequence[int]]
 
+#: Up to this many rows are cheaper to follow through a huge tree than its leaves are to visit.
+FEW_ROWS = 64
 NO_MISSING = 'This model does not accept missing values. Leave out missing="model" to skip such rows.'
 
 
@@ -30,6 +32,11 @@ class Traits:
     def exact(self) -> bool:
         """Whether Shapley values come in closed form."""
         return self.kind != "black box"
+
+
+def every_donor(n_rows: int, n_donors: int) -> Array:
+    """The ``donors`` that give every row each row of the pool in turn."""
+    return np.broadcast_to(np.arange(n_donors)[:, None], (n_rows, n_donors, 1))
 
 
 class Predictor(ABC):
@@ -75,6 +82,28 @@ class Predictor(ABC):
                 result[part, :, g] = self.predict(changed.reshape(-1, n_features)).reshape(-1, n_alternatives)
         return result
 
+    def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
+        """The mean prediction over ``rows`` with each group set to each row of ``pool``, as (donor, group)."""
+        result = np.empty((len(pool), len(groups)))
+        for part in batches(len(pool), len(rows) * len(groups) // 8):
+            replaced = self.predict_replaced(
+                rows, pool[part], every_donor(len(rows), len(pool[part])), groups
+            )
+            result[part] = replaced.mean(axis=0)
+        return result
+
+    def stepwise(self, rows: Array, background: "Background", steps: Array) -> Array:
+        """The change in the background's mean as each feature is fixed at its step, as (row, feature)."""
+        others, n_features = background.required_rows(), rows.shape[1]
+        means = np.empty(rows.shape)
+        for part in batches(len(rows), others.size):
+            for step in range(n_features):
+                mixed = np.where(steps[part, None] <= step, rows[part, None], others)
+                means[part, step] = (
+                    self.predict(mixed.reshape(-1, n_features)).reshape(-1, len(others)).mean(axis=1)
+                )
+        return np.take_along_axis(np.diff(means, prepend=self.expected(background)), steps, axis=1)
+
     def shapley(self, rows: Array, background: "Background") -> Array:
         """Exact Shapley values, as a (row, feature) array."""
         return coalitions.shapley(self.predict, rows, background.required_rows())
@@ -98,7 +127,7 @@ class Background:
     shared: bool = False
     #: The explained rows are among these rows.
     holds_explained: bool = False
-    #: Each cell has only a few rows to explain.
+    #: Each cell has at most FEW_ROWS to explain.
     few_explained: bool = False
 
     def required_rows(self) -> Array:

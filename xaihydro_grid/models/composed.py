@@ -53,6 +53,14 @@ class Transformed(Predictor):
             + self.offset
         )
 
+    def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
+        return (
+            self.gain * self.inner.mean_replaced(self._input(rows), self._input(pool), groups) + self.offset
+        )
+
+    def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
+        return self.gain * self.inner.stepwise(self._input(rows), self._background(background), steps)
+
     def shapley(self, rows: Array, background: Background) -> Array:
         return self.gain * self.inner.shapley(self._input(rows), self._background(background))
 
@@ -79,6 +87,12 @@ class Mean(Predictor):
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         return self._mean("predict_replaced", rows, pool, donors, groups)
+
+    def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
+        return self._mean("mean_replaced", rows, pool, groups)
+
+    def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
+        return self._mean("stepwise", rows, background, steps)
 
     def shapley(self, rows: Array, background: Background) -> Array:
         return self._mean("shapley", rows, background)

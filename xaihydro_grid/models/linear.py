@@ -36,6 +36,12 @@ class Linear(Predictor):
         result += self.predict(rows)[:, None, None]
         return result
 
+    def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
+        return super().mean_replaced(rows.mean(axis=0, dtype=float)[None], pool, groups)
+
+    def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
+        return self.shapley(rows, background)
+
     def shapley(self, rows: Array, background: Background) -> Array:
         return linear.shapley(rows, background.required_rows(), self.coefficients)
 

@@ -7,16 +7,19 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import special
 
-from ..kernels import shap_pairs, shap_tables, tree_masks, tree_walk
+from ..kernels import shap_pairs, shap_tables, tree_masks, tree_means, tree_walk
 from ..kernels import trees as structure
+from ..kernels.batches import slices
+from ..kernels.conditions import MAX_BITS
+from ..kernels.fragments import cut_fragments
 from ..kernels.jit import Array
 from ..kernels.trees import Coding, Trees
-from .base import NO_MISSING, Background, Groups, Predictor, Traits
+from .base import FEW_ROWS, NO_MISSING, Background, Groups, Predictor, Traits
 
 _MAX_MASK_BYTES = 2**28
 #: From this many leaves a tree, a few rows reach so few of them that tables are a waste.
 _HUGE_TREE = 2000
-_PAIRED_ROWS = 4096
+_ROWS_AT_ONCE = 4096
 _NO_FOCUS = -1
 
 
@@ -31,6 +34,10 @@ class TreeSum(Predictor):
     @property
     def traits(self) -> Traits:
         return Traits("trees", categorical=tuple(np.flatnonzero(self.coding.categorical).tolist()))
+
+    @property
+    def _is_huge(self) -> bool:
+        return len(self.trees.nodes) > 2 * _HUGE_TREE * (len(self.trees.starts) - 1)
 
     def encode(self, rows: Array) -> Array:
         """The rows' codes, as (feature, row)."""
@@ -49,15 +56,12 @@ class TreeSum(Predictor):
         )
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
-        group_of = np.full(rows.shape[1], -1)
-        for group, columns in enumerate(groups):
-            group_of[list(columns)] = group
         result = np.empty((len(rows), donors.shape[1], len(groups)))
         work = (
             self.encode(rows).T.copy(),
             self.encode(pool).T.copy(),
             np.array(donors, np.int32, order="C"),
-            group_of,
+            _group_of(groups, rows.shape[1]),
         )
         if masks := _masks(self):
             tree_masks.predict_replaced(masks, *work, result)
@@ -65,6 +69,27 @@ class TreeSum(Predictor):
             tree_walk.predict_replaced(self.trees, *work, result)
         result += self.intercept
         return result
+
+    def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
+        paths = structure.trace_paths(self.trees.nodes)
+        if paths.width.max() > MAX_BITS or (self._is_huge and len(pool) <= FEW_ROWS):
+            return super().mean_replaced(rows, pool, groups)
+        result, codes = np.zeros((len(groups), len(pool))), self.encode(np.vstack([pool, rows]))
+        tree_means.add_group_means(self.trees, paths, codes, _group_of(groups, rows.shape[1]), result)
+        return self.intercept + result.T
+
+    def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
+        paths = structure.trace_paths(self.trees.nodes)
+        if paths.width.max() > MAX_BITS or (self._is_huge and background.few_explained):
+            return super().stepwise(rows, background, steps)
+        parts = []
+        for part in slices(len(rows), _ROWS_AT_ONCE):
+            parts.append(np.zeros(rows[part].shape[::-1]))
+            codes = self.encode(np.vstack([rows[part], background.required_rows()]))
+            tree_means.add_stepwise(
+                self.trees, paths, codes, steps[part].T.astype(np.int16, order="C"), parts[-1]
+            )
+        return np.hstack(parts).T
 
     def expected(self, background: Background) -> float:
         if background.rows is None:
@@ -94,13 +119,12 @@ class TreeSum(Predictor):
         weights = _shapley_weights(widest)
         for focus in focuses:
             result = np.zeros(rows.shape)
-            fragments = shap_tables.cut_fragments(trees, paths, fuse_tests, max_width, focus)
+            fragments = cut_fragments(trees, paths, fuse_tests, max_width, focus)
             shap_tables.add_shapley(
                 trees, paths, fragments, codes, others, background.holds_explained, focus, weights, result
             )
             if widest > max_width:
-                for start in range(0, len(rows), _PAIRED_ROWS):
-                    part = slice(start, start + _PAIRED_ROWS)
+                for part in slices(len(rows), _ROWS_AT_ONCE):
                     shap_pairs.add_shapley(
                         trees,
                         paths,
@@ -119,13 +143,12 @@ class TreeSum(Predictor):
 
         They decide the last bits of a result, so they never depend on how many cells came together.
         """
-        leaves_per_tree = len(self.trees.nodes) / (len(self.trees.starts) - 1) / 2
-        if background.few_explained and background.rows is not None and leaves_per_tree > _HUGE_TREE:
+        if background.few_explained and background.rows is not None and self._is_huge:
             return 0, 0
         if background.shared:
             return 8, 14
         size = len(background.required_rows()).bit_length()
-        return min(max(size - 2, 5), 10), min(max(size + 3, 8), shap_tables.MAX_TESTS)
+        return min(max(size - 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
 
 
 @lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell
@@ -136,6 +159,14 @@ def _masks(model: TreeSum) -> tree_masks.Masks | None:
     if sizes.max() >= 2 * tree_masks.MAX_LEAVES or 8 * len(sizes) * first[-1] > _MAX_MASK_BYTES:
         return None
     return tree_masks.build_masks(model.trees, first)
+
+
+def _group_of(groups: Groups, n_features: int) -> Array:
+    """Each feature's group, or -1."""
+    group_of = np.full(n_features, -1)
+    for group, columns in enumerate(groups):
+        group_of[list(columns)] = group
+    return group_of
 
 
 def reordered(trees: Trees, left: Array, right: Array, roots: Array) -> Trees:
