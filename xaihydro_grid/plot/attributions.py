@@ -65,7 +65,7 @@ def draw_beeswarm(rows: xr.Dataset, ax: Axes | None = None, max_features: int = 
 
 
 def _swarm(values: np.ndarray, span: float) -> np.ndarray:
-    """Offsets that spread the dots of one feature in proportion to how many share a place."""
+    """Offsets that spread the dots of one feature wider where more of them share a place."""
     _, place, counts = np.unique(
         np.round(values / (span or 1) * 100), return_inverse=True, return_counts=True
     )
@@ -73,7 +73,7 @@ def _swarm(values: np.ndarray, span: float) -> np.ndarray:
     turn[np.argsort(place, kind="stable")] = np.arange(len(values)) - np.repeat(
         counts.cumsum() - counts, counts
     )
-    return (turn - (counts[place] - 1) / 2) * 0.8 / max(counts.max(), 10)
+    return (turn - (counts[place] - 1) / 2) * 0.8 / np.sqrt(counts[place] * max(counts.max(), 30))
 
 
 def dependence(

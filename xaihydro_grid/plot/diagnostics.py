@@ -89,7 +89,7 @@ def draw_residuals(cells: xr.Dataset, ax: Sequence[Axes] | np.ndarray | None = N
         ("Against the prediction", ""),
         ("Over time", f"{' '.join(averaged)} means".capitalize() if averaged else ""),
         ("Distribution", ""),
-        ("Autocorrelation", "Median and middle half of cells; " * region + "grey: 95% of white noise"),
+        ("Autocorrelation", "Quartiles of cells; " * region + "grey: white noise"),
     ]
     for panel, (title, note) in zip(panels, titles, strict=True):
         zero_line(panel.axvline if panel is histogram else panel.axhline)

@@ -16,7 +16,7 @@ from .sampling import area_weights, pick, quantiles, sample, take
 MAX_CELLS = 2000
 CORRELATED = 0.5  # xaiHydro's rule: above this, prefer ALE to partial dependence
 _NAMES = {"ale": "Accumulated local effect", "pdp": "Partial dependence"}
-_LEAST_COVER = 0.1  # of the region; where fewer cells reach, a summary would speak for too few
+_LEAST_COVER = 0.05  # of the region; where fewer cells reach, a summary would speak for too few
 _SINGLE_CURVES = 40
 
 
@@ -26,7 +26,9 @@ def ale(
     """A feature's accumulated local effect.
 
     One cell gives its curve. A region gives the median curve, a band for the middle half of its area, and
-    some cells' own curves. No cell's curve is extended beyond the values that the cell has seen.
+    some cells' own curves. No cell's curve is extended beyond the values that the cell has seen, and each
+    is shifted up or down onto the others, so that the figure shows responses within cells and not
+    contrasts between them.
 
     Parameters
     ----------
@@ -103,6 +105,7 @@ def draw_pair(cells: xr.Dataset, curves: xr.DataArray, ax: Axes | None = None) -
             [_resample(xs, y, grid) for y in surface] for xs, surface in zip(x, surfaces, strict=True)
         ]
         surfaces, grids = np.swapaxes(resampled, 1, 2), [*grids, grid]
+    surfaces += _shifts(surfaces.reshape(len(surfaces), -1), cells["weight"].values)[:, None, None]
     weights = cells["weight"].values[:, None, None] * np.isfinite(surfaces)
     cover = weights.sum(axis=0)
     enough = cover >= _LEAST_COVER * float(cells["weight"].sum())
@@ -129,6 +132,9 @@ def draw_curves(
     categorical, notes = _is_categorical(cells[name], cells), []
     grid, reach = _common_grid(x, categorical)
     curves = np.array([_resample(xs, ys, grid, categorical) for xs, ys in zip(x, y, strict=True)])
+    if len(x) > 1:
+        shifts = _shifts(curves, weights)[:, None]
+        curves, y = curves + shifts, y + shifts
     curves[:, weights @ np.isfinite(curves) < (0 if categorical else _LEAST_COVER) * weights.sum()] = np.nan
     low, median, high = quantiles(curves, weights, [0.25, 0.5, 0.75])
     ax = new_axes(ax)
@@ -145,7 +151,7 @@ def draw_curves(
                 _thin_curves(ax, x[:_SINGLE_CURVES], y[:_SINGLE_CURVES], inside[:_SINGLE_CURVES])
             ax.set_xlim(reach)
     if len(x) > 1 and not brief:
-        notes.append("median and middle half")
+        notes.append("median and middle half, at a common level")
     if name == "ale":
         zero_line(ax.axhline)
     elif "max_correlation" in cells and (
@@ -163,6 +169,21 @@ def draw_curves(
     else:
         labels.describe(ax, what or _NAMES[name], cells, cells[name], *notes)
     return line
+
+
+def _shifts(curves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What to add to each cell's curve to lay it on the region's, by least squares. They average zero.
+
+    Cells differ in level and cover different values. Compared as they are, flat curves of cold and of warm
+    cells would make a slope that no cell has.
+    """
+    known = np.isfinite(curves)
+    share = known / np.maximum(known.sum(axis=1, keepdims=True), 1)
+    level = np.nansum(share * curves, axis=1)
+    normal = np.diag(weights @ known) - (share.T * weights) @ known
+    common = np.linalg.lstsq(normal, weights @ np.nan_to_num(curves - level[:, None]), rcond=1e-10)[0]
+    shifts = share @ common - level
+    return shifts - np.average(shifts, weights=weights * known.any(axis=1))
 
 
 def _is_categorical(curves: xr.DataArray, one_feature: xr.Dataset) -> bool:
@@ -194,7 +215,7 @@ def _resample(x: np.ndarray, y: np.ndarray, grid: np.ndarray, categorical: bool 
 def _thin_curves(ax: Axes, x: np.ndarray, y: np.ndarray, inside: np.ndarray | bool = True) -> LineCollection:
     """Grey curves, of which only the points ``inside`` the view decide its limits."""
     points = np.stack([x, y], axis=-1)
-    curves = LineCollection(list(points), colors="0.45", linewidths=0.5, alpha=0.35, zorder=1)
+    curves = LineCollection(list(points), colors="0.4", linewidths=0.5, alpha=0.45, zorder=1)
     ax.add_collection(curves, autolim=False)
     ax.update_datalim(points[inside & np.isfinite(y)])
     ax.autoscale_view()

@@ -94,12 +94,16 @@ def draw_section(
 ) -> Any:
     means, scale = color_scale(means, **style)
 
+    filled = np.flatnonzero(means.notnull().any([dim for dim in means.dims if dim != "_band"]))
+
     def paint(ax: Axes, panel: dict[Hashable, int]) -> Any:
         values = np.ma.masked_invalid(means.isel(panel).values)
         mesh = ax.pcolormesh(
             section.time_edges, section.edges, values, cmap=scale.cmap, norm=scale.norm, rasterized=True
         )
         ax.set_facecolor(LAND)  # so that a blank is not taken for zero
+        if len(filled):
+            ax.set_ylim(section.edges[[filled[0], filled[-1] + 1]])
         label_time(ax.xaxis, section.time, ticks=5 if panel else 8)
         if section.role:
             degree_ticks(ax.yaxis, section.role)

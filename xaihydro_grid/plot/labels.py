@@ -95,7 +95,7 @@ def set_title(ax: Axes, title: str, *notes: str) -> None:
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
     width = max(int(inches * 12), 24)
     lines = [line for note in notes for line in textwrap.wrap(note, int(width * 1.35))]
-    ax.set_title(literal(textwrap.fill(title, width)), fontsize=11, pad=6 + 11 * len(lines))
+    ax.set_title(literal(textwrap.fill(title, width)), fontsize=11, y=1, pad=7 + 11 * len(lines))
     if lines:
         ax.annotate(
             literal("\n".join(lines)),

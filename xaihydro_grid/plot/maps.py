@@ -147,4 +147,5 @@ def _stipple(ax: Axes, cells: Placement, dotted: np.ndarray) -> None:
     stride = 1 if cells.corners is None else -(-max(dotted.shape) // _DOTS_ACROSS)
     thinned = (slice(stride // 2, None, stride),) * dotted.ndim
     x, y = (np.asarray(centres[thinned])[dotted[thinned]] for centres in (cells.x, cells.y))
-    ax.scatter(x, y, s=4, c="black", edgecolors="white", linewidths=0.25, zorder=3, **_placed(ax))
+    size = np.clip(250 / max(dotted.shape, default=1), 4, 12)
+    ax.scatter(x, y, s=size, c="black", edgecolors="white", linewidths=size / 16, zorder=3, **_placed(ax))

@@ -157,7 +157,7 @@ class Layout:
             wrap = 2 if data.sizes[self.col] == 4 else 3
         grid = FacetGrid(data, self.col, self.row, wrap, sharex=False, sharey=False, subplot_kws=axes_options)
         rows, columns = grid.axs.shape
-        width = min(3.4, 3.2 / shape)
+        width = min(3.1, 2.9 / shape)
         grid.fig.set_size_inches(max(columns * width + 1.5, 5), rows * (width * shape + 0.4) + 1)
         grid.fig.set_layout_engine("compressed")
         for ax, names in zip(grid.axs.flat, grid.name_dicts.flat, strict=True):
@@ -167,7 +167,7 @@ class Layout:
             panel = {dim: list(data[dim].values).index(name) for dim, name in names.items()}
             grid._mappables.append(paint(ax, panel))
             name = ", ".join(labels.label_of(data[dim][k]) for dim, k in panel.items())
-            ax.set_title(labels.literal(textwrap.fill(name, 36)), fontsize=10)
+            ax.set_title(labels.literal(textwrap.fill(name, 36)), fontsize=10, y=1)
             if ax.get_subplotspec().colspan.start:
                 ax.tick_params(labelleft=False)
                 ax.set_ylabel("")

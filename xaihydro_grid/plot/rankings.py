@@ -101,8 +101,8 @@ def measures(
 ) -> QuadMesh:
     """Every importance measure against every feature, as a heat map.
 
-    The measures have different units, so the colour is the feature's rank and the number is its value.
-    Over a region both are area-weighted means.
+    The measures have different units, so the colour is the feature's rank. For one cell the numbers are the
+    measures' values; for a region both are area-weighted mean ranks.
 
     Parameters
     ----------
@@ -120,14 +120,16 @@ def draw_measures(cells: xr.Dataset, ax: Axes | None = None, max_features: int =
     rank = _mean(cells.assign(rank=ranks(cells["importance"])), "rank").transpose("measure", "feature")
     order = np.argsort(rank.mean("measure").values, kind="stable")[:max_features]
     rank, values = rank[:, order], _mean(cells, "importance").transpose(*rank.dims).values[:, order]
-    height, width = rank.shape
+    (height, width), alone = rank.shape, cells.sizes["sample"] == 1
     scale = Scale(colormaps["Blues_r"], Normalize(1, max(cells.sizes["feature"], 2)))
     ax = new_axes(ax, (max(2.8 + 0.72 * width, 5.5), 2.1 + 0.3 * height))
     edges = np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5
     mesh = ax.pcolormesh(*edges, rank, cmap=scale.cmap, norm=scale.norm, edgecolors="white", linewidth=1)
     for row, column in np.argwhere(np.isfinite(values)):
         color = "white" if scale.norm(rank.values[row, column]) < 0.4 else INK
-        text = labels.number(float(f"{values[row, column]:.2g}"))
+        text = (
+            labels.number(float(f"{values[row, column]:.2g}")) if alone else f"{rank.values[row, column]:.1f}"
+        )
         ax.text(column, row, text, ha="center", va="center", size=8, color=color)
     name_rows(ax, rank["measure"].values)
     names = [labels.literal(name) for name in rank["feature"].values]
@@ -135,6 +137,10 @@ def draw_measures(cells: xr.Dataset, ax: Axes | None = None, max_features: int =
     ax.spines[:].set_visible(False)
     colorbar(scale, ax, "Rank (1 is the most important)").ax.invert_yaxis()
     labels.describe(
-        ax, "Importance by measure", cells, cells["importance"], "numbers are the measures' values"
+        ax,
+        "Importance by measure",
+        cells,
+        cells["importance"],
+        "numbers are values" if alone else "mean ranks",
     )
     return mesh

@@ -35,7 +35,9 @@ class Atlas:
         return values.weighted(weights).mean(self.digest.cells)
 
     def share(self, condition: xr.DataArray, over: xr.DataArray | None = None) -> str:
-        return percent(float(self.mean(condition, over)))
+        """For a sentence: in "none", "12%" or "all" of the area."""
+        text = percent(float(self.mean(condition, over)))
+        return {"0%": "none", "100%": "all"}.get(text, text)
 
     def quartiles(self, values: xr.DataArray) -> np.ndarray:
         column = values.transpose(*self.digest.cells).values.reshape(-1, 1)

@@ -25,7 +25,7 @@ _MAX_CURVES, _MAX_PAIRS = 12, 8
 
 def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     captions = {
-        "ale": f"Accumulated local effects: how predicted {study.target} departs from the cell's mean as one feature changes.",
+        "ale": f"Accumulated local effects: how predicted {study.target} moves as one feature changes.",
         "pdp": f"Partial dependence: mean predicted {study.target} with one feature set to each value.",
     }
     for name, caption in captions.items():
@@ -37,16 +37,16 @@ def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         spread = spread.to_series().dropna().sort_values(ascending=False, kind="stable")
         pictures = []
         for feature in spread.index[:_MAX_CURVES]:
-            line = draw_curves(cells.sel(feature=feature), name, new_axes(None, (4.2, 3.2)), brief=True)
+            line = draw_curves(cells.sel(feature=feature), name, new_axes(None, (4.8, 3.2)), brief=True)
             pictures.append(picture(line, f"{name.upper()} of {feature}"))
         if not atlas.single:
-            caption += f" Blue: the median and middle half of {cells.attrs['note']}. Grey: single cells."
+            caption += f" Blue: the median and middle half of {cells.attrs['note']}. Grey: single cells, shifted to a common level."
         caption += (
             f" The {len(pictures)} strongest of {len(spread)} features."
             if len(spread) > len(pictures)
             else " The strongest first."
         )
-        yield Gallery(caption, pictures, columns=3)
+        yield Gallery(caption, pictures, columns=2 if len(pictures) in (2, 4) else 3)
     if (cells := digest.pool.drawn("pdp_pair")) is not None:
         yield Gallery(
             "Two features set at once.",
@@ -152,8 +152,8 @@ def measures(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     pictures = [picture(draw_measures(cells), "Importance measures by feature")]
     caption = "Darker is more important."
     if "agreement" in digest.maps and (agreed := digest.maps["agreement"]).notnull().any():
-        text += f" Their rankings agree to {number(round(float(atlas.mean(agreed)), 2))}, where 1 is fully."
-        pictures += atlas.show(agreed, "Agreement of the measures", vmax=1, label=labels.quantity(agreed))
+        text += f" Their agreement (Kendall's W) is {float(atlas.mean(agreed)):.2f}, of at most 1."
+        pictures += atlas.show(agreed, "Agreement of the measures", vmax=1, label="Kendall's W")
         caption += " Agreement is 1 where all measures rank the features alike."
     yield Finding("Measures", text)
     yield Gallery(caption, pictures)

@@ -10,7 +10,7 @@ from ..analysis.composites import composite
 from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
 from ..grid import axes
-from ..grid.status import require_explained
+from ..grid.status import Status, require_explained
 from ..grid.time import steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
@@ -54,14 +54,14 @@ class Digest:
                 self._keep(name, values, tile)
             if self.residuals:
                 self.residuals.add(piece[["residual", "observed"]], tile)
-            explained = piece["status"] == 0
+            explained = piece["status"] == Status.EXPLAINED
             skilful.add(piece, drivers, explained & ~self._low_skill(piece), tile)
             if not skilful.count:
                 unskilful.add(piece, drivers, explained, tile)
         require_explained(self.maps["status"])
         self.any_skill = skilful.count > 0
         self.pool = skilful if self.any_skill else unskilful
-        self.explained = self.maps["status"] == 0
+        self.explained = self.maps["status"] == Status.EXPLAINED
         self.greyed = self._low_skill(self.maps) & self.any_skill
         self.trusted = self.explained & ~self.greyed
 

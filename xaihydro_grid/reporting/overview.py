@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..analysis.drivers import dominant_driver
 from ..analysis.regions import driver_area
+from ..grid.status import Status
 from ..plot import labels
 from ..plot.attributions import draw_beeswarm
 from ..plot.labels import number
@@ -76,9 +77,11 @@ def skill(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     )
     caption = "An NSE of 1 is perfect, and 0 is no better than the cell's mean."
     yield Gallery(caption, atlas.show(nse, "Skill of the model", label="NSE", **_SKILL_SCALE), leads=True)
+    reach = np.clip(np.ceil(-1.5 * np.nan_to_num(atlas.quartiles(seasonal)[0])), 1, 5)
+    scale = _SKILL_SCALE | {"vmin": -reach, "vmax": reach}
     yield Gallery(
         "Above zero, the model predicts better than the mean of each calendar month.",
-        atlas.show(seasonal, _METRICS["climatology_skill"], label="Skill score", **_SKILL_SCALE),
+        atlas.show(seasonal, _METRICS["climatology_skill"], label="Skill score", **scale),
     )
 
 
@@ -103,14 +106,16 @@ def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if left_out := {
         name: count for name, count in counts.items() if count and name not in ("explained", "no data")
     }:
-        reasons = listing(f"{count:,} ({name})" for name, count in left_out.items())
+        reasons = listing(f"{name} ({count:,})" for name, count in left_out.items())
         yield Finding(
             "Coverage",
-            f"{counts['explained']:,} of {status.size:,} cells were explained. Besides cells with no data, left out were {reasons}.",
+            f"{counts['explained']:,} of {status.size:,} cells were explained. Apart from those with no data, cells were left out as: {reasons}.",
         )
         if atlas.has_maps:
             best = status.min(digest.unmapped_dims, keep_attrs=True)
-            best = best.where(best != 1).assign_attrs(status.attrs)
+            best = best.where(best != Status.NO_DATA)
+            present = {flag: name for flag, name in meanings.items() if (best == flag).any()}
+            best.attrs = {"flag_values": list(present), "flag_meanings": " ".join(present.values())}
             yield Gallery(
                 "Blank cells have no data.", [atlas.map(best, "Cells that were explained", grey=False)]
             )
@@ -142,7 +147,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
         text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
         close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
-        text += f" The runner-up is within {_CLOSE:.0%} of the leader in {close}."
+        text += f" In {close} of it the race is close, with the runner-up within {_CLOSE:.0%}."
     yield Finding("Drivers", f"{text} {study.question(share)}")
 
     columns = {"Mean share": mean_share.map(percent)}
@@ -184,5 +189,5 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             ),
         )
     if (rows := digest.pool.drawn("shap")) is not None:
-        caption = "In the summary each dot is one cell at one time: to the right, the feature raised the prediction."
-        yield Gallery(caption, [picture(draw_beeswarm(rows), "SHAP summary")])
+        caption = "Each dot is one cell at one time: to the right, the feature raised the prediction."
+        yield Gallery(caption, [picture(draw_beeswarm(rows), "SHAP summary")], columns=1)

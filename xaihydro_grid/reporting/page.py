@@ -30,7 +30,7 @@ _CHAPTERS = {
     "Residuals": [details.residuals],
     "Importance measures": [details.measures],
 }
-_FIRST_FINDINGS = ("Skill", "Beyond the seasons", "Drivers", "Significance", "Measures")
+_FIRST_FINDINGS = ("Skill", "Beyond the seasons", "Drivers", "Seasons", "Significance", "Measures")
 
 
 def report(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 _DPI = 150
 
@@ -52,8 +53,9 @@ def picture(artist: Any, description: str) -> Picture:
     """Render the figure that holds ``artist``, and close it."""
     figure = artist.fig if hasattr(artist, "fig") else artist.figure
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
     plt.close(figure)
+    figure.set_dpi(_DPI)
+    FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw everything twice
     width, height = (round(100 * inches) for inches in figure.get_size_inches())
     return Picture(description, base64.b64encode(buffer.getvalue()).decode(), width, height)
 

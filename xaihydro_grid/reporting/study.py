@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from ..grid.provenance import read_provenance
+from ..grid.time import steps_per_year
 from ..plot import labels
 from ..plot.effects import CORRELATED
 from ..plot.local import ADEQUATE_R2
@@ -44,12 +45,15 @@ class Study:
         else:
             time = self.digest.cube[self.digest.time]
             ends = [labels.label_of(time[k]).removeprefix(f"{time.name} ") for k in (0, -1)]
-        return " to ".join(dict.fromkeys(re.sub(r"[ T]\d\d:.*", "", end) for end in ends))
+        monthly = self.digest.dated and (steps_per_year(self.digest.cube[self.digest.time]) or 365) <= 12
+        detail = r"-\d\d( .*)?$" if monthly else r" \d\d:.*"
+        return " to ".join(dict.fromkeys(re.sub(detail, "", end) for end in ends))
 
     @property
     def facts(self) -> list[str]:
         """The line under the title."""
         name = self.digest.cube["observed"].attrs.get("long_name") if "observed" in self.digest.cube else None
+        name = str(name or "").removeprefix("observed").strip()
         cells = int(self.digest.explained.sum())
         where = labels.selection(self.digest.cube) if self.atlas.single else ""
         model = self.model.get("name", "") + {"cell": " per cell", "grid": ", pooled"}.get(
@@ -106,7 +110,8 @@ class Study:
         elif per not in ("cell", "grid"):
             yield f"The model ({name}) was fitted beforehand."
         else:
-            yield f"One {name} was fitted {'in each cell' if per == 'cell' else 'to all cells together'}"
+            settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
+            yield f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {'in each cell' if per == 'cell' else 'to all cells together'}"
             if self.in_sample:
                 yield "on the whole record, so all results are in sample."
             else:

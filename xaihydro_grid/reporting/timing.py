@@ -17,7 +17,7 @@ from ..plot.timeaxis import label_time
 from .atlas import Atlas
 from .digest import Digest
 from .overview import leading_drivers
-from .parts import Gallery, Part, Picture, picture
+from .parts import Finding, Gallery, Part, Picture, picture
 from .study import Study
 
 _SEASON_MAPS = 4
@@ -29,6 +29,7 @@ def seasons(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         return
     if not _spans_both_hemispheres(digest):  # whose seasons would cancel in a mean
         monthly = composite(_regional(digest), "month").reindex(month=range(1, 13))
+        yield Finding("Seasons", " ".join(_extremes(monthly.sel(driver=name)) for name in names[:2]))
         caption = f"The mean contribution of each driver to {study.target}, by calendar month."
         yield Gallery(caption, [_lines(digest, monthly, names, "Seasonal cycle of the drivers")], columns=1)
     if atlas.has_maps:
@@ -68,6 +69,15 @@ def record(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         caption = f"The mean contribution of each driver over {atlas.scope}"
         caption += f", in means of {section.stride} steps." if section.stride > 1 else "."
         yield Gallery(caption, [_lines(digest, series, names, "The drivers through the record")], columns=1)
+
+
+def _extremes(monthly: xr.DataArray) -> str:
+    units = labels.pretty_units(monthly.attrs.get("units"))
+    high, low = (
+        f"{calendar.month_name[int(month)]} ({labels.number(float(monthly.sel(month=month)), '+')} {units}".strip()
+        for month in (monthly.idxmax(), monthly.idxmin())
+    )
+    return f"The contribution of {monthly['driver'].item()} is highest in {high}) and lowest in {low})."
 
 
 def _spans_both_hemispheres(digest: Digest) -> bool:

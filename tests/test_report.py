@@ -1,0 +1,198 @@
+"""The HTML report: its statements against known answers, its one pass, and the page in a browser."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from sklearn.linear_model import LinearRegression
+
+import xaihydro_grid as xg
+from xaihydro_grid.plot import tiles
+
+pytestmark = pytest.mark.filterwarnings("error")
+ODD_NAME = '<b id="odd">$\\rain$</b>'
+
+
+@pytest.fixture(scope="module")
+def inputs():
+    """Rain drives the row at the equator and heat the one at 60°N, which has half its area.
+
+    At 30°N the target is noise, or sea.
+    """
+    rng = np.random.default_rng(0)
+    time = xr.date_range("2000", periods=96, freq="MS", calendar="360_day")
+    coords = {"time": time, "lat": [0.0, 30.0, 60.0], "lon": [10.0, 20.0]}
+    rain, heat, noise = (xr.DataArray(rng.normal(size=(96, 3, 2)), coords) for _ in range(3))
+    drift = noise + np.arange(96)[:, None, None]  # which no fold can predict
+    y = xr.where(rain.lat == 30, drift, xr.where(rain.lat == 0, rain, heat) + 0.1 * noise)
+    y.loc[{"lat": 30, "lon": 20}] = np.nan
+    return xg.predictors({ODD_NAME: rain, "heat": heat}), y.rename("flow").assign_attrs(units="mm d-1")
+
+
+def explained(X, y, *methods, **options):
+    return xg.explain(xg.fit(LinearRegression(), X, y, rng=7), X, y, methods=methods, rng=7, **options)
+
+
+@pytest.fixture(scope="module")
+def page(inputs, tmp_path_factory):
+    methods = [
+        *(xg.SHAP(), xg.SHAPInteractions(), xg.BreakDown(), xg.LIME(samples=100), xg.Residuals(), xg.ALE()),
+        xg.PDP(points=4, pair=[ODD_NAME, "heat"]),
+        xg.PermutationImportance(repeats=3, groups="driver"),
+        xg.Importance(["pearson", "eta2"]),
+    ]
+    folder = tmp_path_factory.mktemp("report")
+    xg.save(explained(*inputs, *methods), folder / "cube.zarr")
+    return xg.report(folder / "cube.zarr", folder / "new folder" / "é.html")
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """The text of a cube's report. Its figures are made but not rendered, which takes most of the time."""
+    monkeypatch.setattr(FigureCanvasAgg, "print_png", lambda *args: None)
+    return lambda cube, **options: text_of(xg.report(cube, tmp_path / "report.html", **options))
+
+
+def text_of(path):
+    body = path.read_text(encoding="utf-8").split("<body>")[1]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def test_it_leads_with_skill_and_drivers_by_area(page):
+    text = text_of(page)
+    areas = 2 + np.cos(np.radians(30)) + 1
+    assert f"has skill (NSE above 0) in {3 / areas:.0%} of the area" in text
+    assert f"The dominant driver of flow is {ODD_NAME} in 67% of the area with skill, then heat (33%)" in text
+    assert f"significantly for {ODD_NAME} in 67% of the area with skill and heat in 33%" in text
+    assert re.findall("<h2>(.*)</h2>", page.read_text(encoding="utf-8")) == [
+        *("Skill", "Drivers", "Seasons", "Through the record", "Effects", "Permutation importance"),
+        *("Single predictions", "Residuals", "Importance measures", "Methods"),
+    ]
+    assert not plt.get_fignums()
+
+
+def test_the_methods_paragraph_covers_the_checklist(page):
+    methods, references = text_of(page).split("We related")[1].split("References")
+    for item in ("computed exactly", "ALE and partial dependence are both sound", "local R² averaged 1.00"):
+        assert item in methods
+    for item in (
+        "3 repeats",
+        "residuals are shown",
+        "seed was 7",
+        "5 contiguous folds",
+        "2000-01 to 2007-12",
+    ):
+        assert item in methods
+    cited = re.findall(r"[(;] ?(\w+)[^(;]*?, (\d{4})(?=[;)])", methods)
+    assert len(set(cited)) >= 12
+    for author, year in cited:
+        assert re.search(rf"{author}, [^(]*\({year}\)", references)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_in_a_browser_at_desktop_and_phone_widths(page, tmp_path):
+    frames = "".join(
+        f'<iframe width={width} srcdoc="{html.escape(page.read_text("utf-8"))}"></iframe>'
+        for width in (1200, 360)
+    )
+    script = """onload = () => document.body.textContent = JSON.stringify(Array.from(frames, ({document: d}) => ({
+        overflow: d.documentElement.scrollWidth - d.documentElement.clientWidth,
+        drawn: [...d.images].map(image => image.naturalWidth > 0 && image.alt > "" && image.src.startsWith("data:")),
+        abreast: d.images[0].x < d.images[1].x,
+        foreign: d.querySelectorAll("#odd, script, [href^=http]").length,
+        deadLinks: [...d.links].filter(link => !d.querySelector(link.getAttribute("href"))).length,
+    })))"""
+    probe = tmp_path / "probe.html"
+    probe.write_text(f'<meta charset="utf-8"><script>{script}</script>{frames}', encoding="utf-8")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", probe.as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    desktop, phone = json.loads(re.search("<body>(.*)</body>", shown)[1])
+    for view in (desktop, phone):
+        assert (view["overflow"], view["foreign"], view["deadLinks"]) == (0, 0, 0)
+        assert len(view["drawn"]) > 20
+        assert all(view["drawn"])
+    assert (desktop["abreast"], phone["abreast"]) == (True, False)
+
+
+def test_each_chunk_is_read_once_and_the_pieces_change_nothing(inputs, read, monkeypatch):
+    cube = explained(*inputs, xg.SHAP(background="season"), xg.Residuals())
+    whole, reads = read(cube), Counter()
+
+    def counted(values, name, block_id=None):
+        reads[name, block_id] += 1
+        return values
+
+    lazy = cube.copy()
+    for name, values in cube.chunk(lat=1, lon=1).items():
+        lazy[name] = values.variable.copy(data=values.data.map_blocks(counted, name, meta=values.data._meta))
+    monkeypatch.setattr(tiles, "TILE_BYTES", cube.nbytes // 6)
+    assert read(lazy) == whole
+    assert set(reads.values()) == {1}
+    assert "why a time is unusual for its month" in whole
+
+
+def test_catchments_without_positions_or_dates(inputs, read):
+    X, y = (
+        a.stack(basin=["lat", "lon"]).drop_vars(["basin", "lat", "lon"]).assign_coords(time=range(96))
+        for a in inputs
+    )
+    text = read(explained(X, y, xg.SHAP(), xg.Residuals()))
+    assert "in 80% of the cells" in text
+    assert "All cells count equally" in text
+
+
+def test_members_are_averaged_on_maps(inputs, read):
+    X, y = (array.expand_dims(member=["a", "b"]) for array in inputs)
+    text = read(explained(X, y, xg.PermutationImportance(repeats=2)))
+    assert "means over 'member'" in text
+    assert "skill was not measured" in text
+
+
+def test_one_cell_without_skill(inputs, read):
+    text = read(
+        explained(*(array.isel(lat=1, lon=0) for array in inputs), xg.SHAP(), xg.Residuals(), xg.ALE())
+    )
+    assert "30°N, 10°E" in text
+    assert "describes the model, not flow" in text
+
+
+def test_measures_without_a_model(inputs, read):
+    X, y = (array.isel(lat=[2]) for array in inputs)
+    text = read(xg.explain(None, X, y, methods=[xg.Importance(["spearman", "eta2"])]))
+    assert "heat ranks first" in text
+    assert "No model was fitted" in text
+
+
+def test_sampled_shap_of_one_row_states_nsim(inputs, read):
+    X = xg.predictors({f"x{k}": inputs[0].isel(feature=0, drop=True) ** k for k in range(1, 6)})
+    model = xg.wrap(lambda rows: rows.max(axis=1))
+    text = read(xg.explain(model, X, methods=[xg.SHAP(nsim=2)], where=(X.time == X.time[3]) & (X.lat == 0)))
+    assert "nsim = 2 antithetic pairs" in text
+    assert "not selected (4)" in text
+
+
+def test_only_a_report_is_ever_replaced(inputs, read, tmp_path, no_compute):
+    cube = explained(*(array.isel(lat=0, lon=0) for array in inputs), xg.ALE())
+    assert read(cube, title="first") != read(cube, title="second")
+    thesis = tmp_path / "thesis.html"
+    thesis.write_text("<p>mine</p>")
+    with no_compute(), pytest.raises(FileExistsError, match="not a report"):
+        xg.report(cube.chunk(), thesis)
+    with pytest.raises(ValueError, match=r"\.html"):
+        xg.report(cube, tmp_path / "cube.nc")
+    with pytest.raises(ValueError, match="not a cube"):
+        xg.report(cube.drop_attrs(), tmp_path / "other.html")
+    assert thesis.read_text() == "<p>mine</p>"
+    assert {path.name for path in tmp_path.iterdir()} == {"thesis.html", "report.html"}
