@@ -190,6 +190,7 @@ def test_composites_by_season_and_month(calendar):
         assert means[by].values.tolist() == labels
         expected = cube.shap.groupby(f"valid_time.{by}").mean().sel({by: labels})
         np.testing.assert_allclose(means.shap, expected, atol=1e-6)
+        assert set(means.dims) == {by, "feature", *SEA}
         np.testing.assert_allclose(means.residual, means.observed - means.prediction, atol=1e-6)
     summer = cube.shap.isel(valid_time=cube.valid_time.dt.month == 7)
     assert xg.composite(summer).season.values.tolist() == ["JJA"]

@@ -90,8 +90,5 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
 
     if isinstance(data, xr.DataArray):
         return mean(data)
-    return (
-        data.drop_vars(data.data_vars)
-        .drop_dims([time], errors="ignore")
-        .assign({name: mean(values) for name, values in series.items()})
-    )
+    status: dict[Hashable, xr.DataArray] = {"status": data["status"]} if "status" in data else {}
+    return xr.Dataset({name: mean(values) for name, values in series.items()} | status, attrs=data.attrs)

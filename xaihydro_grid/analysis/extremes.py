@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,29 +14,33 @@ from ..kernels.jit import Array
 from .fields import field, labelled
 
 
-def _peaks(series: Array, threshold: float, *, quantile: float | None, steps: Array, gap: int) -> Array:
-    peaks = np.zeros(series.shape, bool)
-    rows = np.flatnonzero(np.isfinite(series))
-    values = series[rows]
-    if not rows.size:
-        return peaks
-    if quantile is not None:
-        threshold = np.quantile(values, quantile)
-        if threshold == values.max() > values.min():  # such as a river that often runs dry
-            threshold = values[values < threshold].max()
-    rows = rows[values > threshold]
-    spell = np.cumsum(np.diff(steps[rows], prepend=-np.inf) > gap)
-    largest_first = np.lexsort((-series[rows], spell))
-    peaks[rows[largest_first[np.unique(spell, return_index=True)[1]]]] = True
-    return peaks
+def _over_quantile(values: Array, quantile: float) -> Array:
+    """Whether each (cell, time) value exceeds its cell's quantile.
+
+    A quantile that is interpolated is exceeded by just the values that exceed its lower neighbour.
+    """
+    ordered = np.sort(values)  # NaN goes last
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True) - 1, 0)
+    threshold, largest = (np.take_along_axis(ordered, (q * last).astype(int), 1) for q in (quantile, 1))
+    # A tied extreme counts too, such as the zero flow of a river that often runs dry.
+    return (values > threshold) | ((values == largest) & (values > ordered[:, :1]))
 
 
-def _each_cell(values: Array, threshold: Array, *, sign: int, **options: Any) -> Array:
-    threshold = np.broadcast_to(threshold, values.shape[:-1])
-    peaks = np.empty(values.shape, bool)
-    for cell in np.ndindex(threshold.shape):
-        peaks[cell] = _peaks(sign * values[cell].astype("f8"), sign * float(threshold[cell]), **options)
-    return peaks
+def _peaks(
+    values: Array, threshold: Array, *, sign: int, quantile: float | None, steps: Array, gap: int
+) -> Array:
+    shape = values.shape
+    values = sign * np.where(np.isfinite(values), values, np.nan).reshape(-1, shape[-1])
+    if quantile is None:
+        extreme = values > sign * np.broadcast_to(threshold, shape[:-1]).reshape(-1, 1)
+    else:
+        extreme = _over_quantile(values, quantile)
+    cells, times = np.nonzero(extreme)
+    starts = (np.diff(cells, prepend=-1) > 0) | (np.diff(steps[times], prepend=0) > gap)
+    largest = np.lexsort((-values[cells, times], np.cumsum(starts)))[starts]
+    peaks = np.zeros(values.shape, bool)
+    peaks[cells[largest], times[largest]] = True
+    return peaks.reshape(shape)
 
 
 def events(
@@ -86,7 +89,7 @@ def events(
             raise ValueError("The threshold varies in time. Subtract it from the data, and compare with 0.")
         threshold = align_cells(threshold, values, what="the threshold").variable
     peaks = xr.apply_ufunc(
-        _each_cell,
+        _peaks,
         join_time(values, time),
         threshold,
         kwargs={
