@@ -20,6 +20,8 @@ MAX_CELL_BYTES = 2**31
 #: Blocks of about this much work keep all workers busy, until there are so many that the graph is the cost.
 _BLOCK_SECONDS = 2.0
 _MANY_BLOCKS = 20_000
+#: A block is also a chunk of the output file, so it holds this many cells if that leaves as many blocks.
+_FEW_CELLS = 16
 
 #: Arrays by name, each with the block's cells flattened into its first axis.
 Block = Mapping[Hashable, Array]
@@ -55,11 +57,9 @@ class Blocks:
             dim: next((max(a.variable.chunksizes[dim]) for a in arrays if dim in a.variable.chunksizes), size)
             for dim, size in sizes.items()
         }
-        by_time = (
-            max(_BLOCK_SECONDS / cell_seconds, math.prod(sizes.values()) / _MANY_BLOCKS)
-            if cell_seconds
-            else math.inf
-        )
+        n_cells = math.prod(sizes.values())
+        fewest = max(n_cells / _MANY_BLOCKS, min(_FEW_CELLS, n_cells / _FEW_CELLS))
+        by_time = max(_BLOCK_SECONDS / cell_seconds, fewest) if cell_seconds else math.inf
         room, tile = max(1.0, min(BLOCK_BYTES / cell_bytes, by_time)), {}
         for done, dim in enumerate(sorted(sizes, key=lambda dim: chunks[dim])):
             tile[dim] = _side(chunks[dim], sizes[dim], max(1, int(room ** (1 / (len(sizes) - done)) + 1e-9)))

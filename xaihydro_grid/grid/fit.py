@@ -109,9 +109,7 @@ def fit(
         raise ValueError(f"target_class is for classifiers, which {type(estimator).__name__} is not.")
     rules = RowRules(features, str(y.name or "y"), missing, min_samples)
     lazy = any(array.chunks is not None for array in inputs.arrays)
-    seconds = (cv or 1) * (
-        2e-5 if recipe.solves_directly else 0.01 + 3e-4 * time.size * (traits.kind != "linear")
-    )
+    seconds = recipe.rough_seconds
 
     def cells(shuffled: int | None, later: bool = True) -> xr.DataArray:
         job = _Job(recipe, rules, seed, shuffled, later)

@@ -12,7 +12,7 @@ MAX_BITS = 16
 def mark_strays(
     trees: Trees, split: int, go_left: bool, bit: int, codes: Array, start: int, words: Array
 ) -> None:
-    """Set ``bit`` for the rows that go the other way. ``words`` are the rows of ``codes`` from ``start`` on."""
+    """Set ``bit`` for the rows that go the other way. ``words`` are those from ``start`` on."""
     node, first = trees.nodes[split], np.uint64(start)
     feature = np.uint64(node.feature)
     if_left = np.uint16(0 if go_left else bit)

@@ -13,7 +13,7 @@ _CHANGED_VALUES = 2**15
 
 @kernel
 def predict(trees: Trees, codes: Array) -> Array:
-    """The sum of the leaves that each row of (row, feature) ``codes`` reaches. Rows take each step together."""
+    """The sum of the leaves that each row of (row, feature) ``codes`` reaches."""
     nodes, sets, value = trees.nodes, trees.sets, trees.value
     totals = np.zeros(len(codes))
     row, at = np.empty(_WALKS, np.uint32), np.empty(_WALKS, np.uint32)

@@ -83,7 +83,7 @@ class Predictor(ABC):
         return result
 
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
-        """The mean prediction over ``rows`` with each group set to each row of ``pool``, as (donor, group)."""
+        """The mean over ``rows`` with each group set to each row of ``pool``, as (donor, group)."""
         result = np.empty((len(pool), len(groups)))
         for part in batches(len(pool), len(rows) * len(groups) // 8):
             replaced = self.predict_replaced(

@@ -55,8 +55,14 @@ class Recipe:
         return expected_traits(self.estimator, self.features)
 
     @property
-    def solves_directly(self) -> bool:
-        return self._penalty is not None
+    def rough_seconds(self) -> float:
+        """A guess at the time to fit all folds of one cell, which only sizes the blocks of work."""
+        if self._penalty is not None:
+            each = 2e-5
+        else:
+            n_trees = 0 if self.traits.kind == "linear" else self._parameters.get("n_estimators") or 100
+            each = 0.005 + 3e-6 * n_trees * len(self.steps)
+        return each * (self.n_folds or 1)
 
     def edges(self, positions: Array) -> tuple[int, ...] | None:
         """The folds of rows at these time positions, or None if one would have too few to train on."""
