@@ -108,8 +108,8 @@ def _run_pilot(block: Plan, usable: xr.DataArray) -> tuple[xr.Dataset, int, floa
     def explain(n_cells: int) -> tuple[xr.Dataset, int, float]:
         X = block.X.where(usable & (rank <= n_cells)).assign_attrs(block.X.attrs)
         cube = replace(block, X=X.chunk()).cube(seed=0)
-        started = time.perf_counter()
-        return cube.compute(scheduler="synchronous"), n_cells, time.perf_counter() - started
+        started = time.process_time()
+        return cube.compute(scheduler="synchronous"), n_cells, time.process_time() - started
 
     explain(1)  # which compiles
     pilot = explain(1)

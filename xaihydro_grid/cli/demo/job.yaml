@@ -16,8 +16,8 @@ predictors:
 target: runoff
 
 model:
-  estimator: RandomForestRegressor  # or HistGradientBoostingRegressor, Ridge, XGBRegressor, ...
-  parameters: {n_estimators: 8, max_depth: 7, min_samples_leaf: 3}  # small, to be quick
+  estimator: DecisionTreeRegressor  # quick; RandomForestRegressor is smoother, and takes these parameters too
+  parameters: {max_depth: 7, min_samples_leaf: 4}
   per: cell  # a model for each cell; "grid" fits one for all
   cv: 3  # blocks of time: each day is explained by a model that never saw it
 
