@@ -15,7 +15,7 @@ N_ROWS, N_CHECKED = 1000, 20
 
 
 def compare():
-    network = MLPRegressor((64, 32), max_iter=60, random_state=0).fit(*table(20_000))
+    network = MLPRegressor(hidden_layer_sizes=(64, 32), max_iter=60, random_state=0).fit(*table(20_000))
     X = grid(1, N_ROWS)[0].isel(cell=0).astype(float)
     checked, calls = xr.DataArray(np.arange(N_ROWS) < N_CHECKED, {"time": X.time}), []
 
@@ -30,9 +30,7 @@ def compare():
     calls.clear()
     their_error = error(peers.shap_permutation(predict, X.values[:N_CHECKED], X.values, n_pairs=1))
     their_rows = sum(calls) / N_CHECKED
-    print(
-        f"\nBlack box: shap's Permutation has an error of {their_error:.3f} for {their_rows:,.0f} model rows a row."
-    )
+    print(f"\nBlack box: shap has an error of {their_error:.3f} for {their_rows:,.0f} model rows a row.")
     for nsim in (10, 15, 20, 25, 30, 35, 40, 50, 60, 80, 100, 150, 200):
         calls.clear()
         errors = [
@@ -44,6 +42,7 @@ def compare():
             break
     ratio = their_rows / our_rows
     print(
-        f"We have {our_error:.3f} for {our_rows:,.0f} (nsim={nsim}): {ratio:.1f}× fewer; floor {FLOOR}×, aim {AIM}×."
+        f"We have {our_error:.3f} for {our_rows:,.0f} (nsim={nsim}): {ratio:.1f}× fewer; "
+        f"floor {FLOOR}×, aim {AIM}×."
     )
     return bool(our_error <= their_error and ratio >= FLOOR)

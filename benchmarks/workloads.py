@@ -220,7 +220,7 @@ def _leafy():
 
 
 def pooled_forest():
-    """shap crashes on trees this large, and Woodelf's time is by the leaf, so ten trees stand for any number."""
+    """shap crashes on trees this large. Both sides take time by the tree, so ten stand for any number."""
     model = forest().set_params(n_estimators=10).fit(*table(100_000))
     return own_background(1, 480, model, rivals=DEEP)
 

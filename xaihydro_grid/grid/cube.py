@@ -247,6 +247,8 @@ def _labelled(
     for coordinate in coordinates.values():  # the bounds stay behind in the input's Dataset
         coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
         coordinate.encoding = {}
+    if not axes.is_time(X[inputs.time]):  # named by dim=, so mark it for figures and analyses
+        coordinates[inputs.time] = X[inputs.time].assign_attrs(axis="T").variable
     for dim, values in labels.items():
         coordinates[dim] = xr.Variable(dim, np.array(values, object if isinstance(values[0], str) else None))
     coordinates["feature_driver" if "driver" in labels else "driver"] = xr.Variable(

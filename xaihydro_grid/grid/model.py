@@ -120,11 +120,11 @@ class Model:
         lines = {
             "form": f"{self.traits.kind}; SHAP is {estimate}{link}",
             "cells": f"one model each, {cells}" if cells else "one model for all",
-            "folds": record.get("cv") and f"{record['cv']} blocks of time, {record['gap']} steps apart",
+            "folds": record.get("cv") and f"{record['cv']} blocks of time, with a gap of {record['gap']}",
             "features": ", ".join(self.features)
             if self.features
             else f"{self.n_features or 'any number'}, by position",
-            "predicts": self.units
+            "predicts": " in ".join(filter(None, [record.get("target"), self.units]))
             if self.target_class is None
             else f"the probability of class {self.target_class!r}",
             "state": self.seconds_per_fit and "lazy: fitted whenever a result is computed",

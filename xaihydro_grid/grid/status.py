@@ -17,7 +17,7 @@ class Status(IntEnum):
 
 _REASONS = {
     Status.NO_DATA: "no time with every predictor and the target (is a variable empty, or a lag too long?)",
-    Status.TOO_FEW_SAMPLES: "too few samples (see min_samples, and for a fit cv and gap)",
+    Status.TOO_FEW_SAMPLES: "too few samples to fit or for statistics over time (see min_samples, cv, where)",
     Status.CONSTANT_TARGET: "a constant target",
     Status.NOT_SELECTED: "no usable row that where= selects",
 }

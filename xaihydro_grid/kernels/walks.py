@@ -11,7 +11,9 @@ from .coalitions import Predict
 from .jit import Array
 
 #: Background rows that are explained against the whole background, to correct the sample.
-_ANCHORS = 8
+_ANCHORS = 4
+#: Bounds on the search for a balanced sample.
+_SWAPS, _SPARE_ROWS = 150, 1000
 
 
 def random_orders(rng: np.random.Generator, count: int, n_features: int) -> Array:
@@ -49,12 +51,14 @@ def sampled_shapley(
     Each row walks from ``n_pairs`` background rows. Most of the error lies in which rows those are, and
     is the same for every explained row. So a few anchors walk from all background rows, and the error
     that the sample makes for them is taken off. That also makes the values sum to the true total.
+    Choosing the sample to have the background's mean halves what is left.
     """
     n_features = rows.shape[1]
     source = np.tile(np.arange(len(background)), -(-n_pairs // len(background)))
     partners, start = background[source], predict(background)[source]
     orders = random_orders(rng, len(source), n_features)
-    sample = rng.choice(len(source), n_pairs, replace=False)
+    scores = _standardised(partners)
+    sample = _balanced_sample(scores, n_pairs, rng)
     anchors = background[rng.permutation(len(background))[:_ANCHORS]]
 
     def credits(ends: Array, walks: Array) -> Array:
@@ -68,9 +72,33 @@ def sampled_shapley(
 
     control = credits(anchors, np.arange(len(source))).mean(axis=0)
     correction = control.mean(axis=0) - control[sample]
+    # What is linear in the background row has been balanced away, so it is no part of the error.
+    is_balanced = len(source) >= 2 * n_pairs >= 4 * (n_features + 1)
+    basis = np.linalg.qr(np.column_stack([np.ones(n_pairs), *(scores[sample].T if is_balanced else ())]))[0]
     values, errors = np.empty(rows.shape), np.empty(rows.shape)
     for part in batches(len(rows), n_pairs * 2 * n_features**2):
         estimates = credits(rows[part], sample) + correction
         values[part] = estimates.mean(axis=1)
-        errors[part] = estimates.std(axis=1, ddof=1) / np.sqrt(n_pairs)
+        unexplained = estimates - basis @ (basis.T @ estimates)
+        errors[part] = np.sqrt(np.square(unexplained).sum(axis=1) / (n_pairs - basis.shape[1]) / n_pairs)
     return values, errors
+
+
+def _standardised(rows: Array) -> Array:
+    centred = np.nan_to_num(np.subtract(rows, np.fmin.reduce(rows), dtype=float))
+    centred -= centred.mean(axis=0)
+    spread = centred.std(axis=0)
+    return centred[:, spread > 0] / spread[spread > 0]
+
+
+def _balanced_sample(scores: Array, size: int, rng: np.random.Generator) -> Array:
+    """A random sample, in which rows are then swapped until its mean is the whole's: zero."""
+    order = rng.permutation(len(scores))
+    sample, spare = order[:size], order[size : size + _SPARE_ROWS]
+    total = scores[sample].sum(axis=0)
+    for k in np.arange(_SWAPS if len(spare) else 0) % size:
+        candidates = total - scores[sample[k]] + scores[spare]
+        distances = np.square(candidates).sum(axis=1)
+        if distances[best := distances.argmin()] < total @ total:
+            total, sample[k], spare[best] = candidates[best], spare[best], sample[k]
+    return sample
