@@ -65,6 +65,16 @@ def test_joins_variables_and_years_whatever_their_names_and_grids(uri, data, ope
     xr.testing.assert_equal(opened(f"uri: {uri}").transpose(*data.pr.dims), data)
 
 
+def test_undeclared_labels_do_not_stop_a_join(data, opened, tmp_path):
+    labels = {
+        "crs": ((), "", {"grid_mapping_name": "latitude_longitude"}),
+        "lat_bnds": (("lat", "two"), np.ones((2, 2))),
+    }
+    data[["pr"]].assign(labels).to_netcdf(tmp_path / "pr.nc")
+    data[["tas"]].to_netcdf(tmp_path / "tas.nc")
+    xr.testing.assert_equal(opened("uri: '*.nc'").drop_vars("crs"), data)
+
+
 def test_joins_a_file_for_each_step(data, opened, tmp_path):
     for k in range(3):
         data.isel(time=k).to_netcdf(tmp_path / f"{k}.nc")

@@ -250,7 +250,9 @@ def test_a_boosters_file(name, data, tmp_path):
         assert model.best_iteration < 5
     np.testing.assert_allclose(run(model=name).prediction.values.ravel(), model.predict(table), atol=1e-5)
 
-    path.write_bytes(path.read_bytes()[:1500])
+    content = path.read_bytes()
+    altered = re.sub(rb'(left_child=|"left_children":\[)-?\d+', rb"\g<1>90000000", content)
+    path.write_bytes(content[:1500] if altered == content else altered)
     assert "is damaged" in refusal("run", "job.yaml", "--overwrite")
     path.write_bytes(pickle.dumps(model))
     assert "a pickle is never loaded" in refusal("run", "job.yaml", "--overwrite")
@@ -334,6 +336,19 @@ def test_check_estimates_and_writes_nothing(model, tmp_path):
     assert "No cell can be explained" in refusal(
         "check", write_job(where="{mask: {variable: land, above: 5}}")
     )
+
+
+def test_the_demo_keeps_a_report_that_is_not_its_own(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    for _ in range(2):
+        assert "already exists" in refusal("demo", "--out", ".")
+
+
+def test_a_time_axis_of_plain_numbers_under_any_name(data):
+    data.rename(time="step").assign_coords(step=np.arange(60)).to_netcdf("steps.nc")
+    result = command("run", write_job(data="steps.nc", dim="step", period="[10, 49]", figures="true"))
+    assert "Skipped" not in result.output
+    assert xg.open_cube("cube.zarr").step.values.tolist() == list(range(10, 50))
 
 
 def test_demo(tmp_path):

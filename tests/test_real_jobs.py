@@ -16,7 +16,7 @@ def run_both(folder, job, X, y):
         "model": {
             "estimator": "DecisionTreeRegressor",
             "parameters": {"max_depth": 4, "min_samples_leaf": 5},
-            "cv": 3,
+            "cv": 2,
         },
         "methods": ["SHAP", {"ALE": {"bins": 5}}, {"PermutationImportance": {"repeats": 2}}, "Residuals"],
         "seed": 1,
@@ -29,7 +29,7 @@ def run_both(folder, job, X, y):
     )
     assert "Skipped" not in result.output
 
-    model = xg.fit(DecisionTreeRegressor(max_depth=4, min_samples_leaf=5), X, y, cv=3, rng=1)
+    model = xg.fit(DecisionTreeRegressor(max_depth=4, min_samples_leaf=5), X, y, cv=2, rng=1)
     methods = [xg.SHAP(), xg.ALE(bins=5), xg.PermutationImportance(repeats=2), xg.Residuals()]
     xg.save(xg.explain(model, X, y, methods=methods, rng=1), folder / "library.zarr")
     cube = xg.open_cube(folder / "cube.nc").load()
@@ -66,7 +66,7 @@ def test_cmip6(real_data, tmp_path):
         name: xr.open_dataset(next(folder.glob(f"{name}_*")), chunks={})[name] for name in [*drivers, "gpp"]
     }
     (tmp_path / "data_catalog.yaml").write_text(yaml.safe_dump({"access": {"uri": str(folder / "*.nc")}}))
-    job = {"data": "access", "coordinates": "areacella", "predictors": drivers, "target": "gpp"}
+    job = {"data": "access", "area": "areacella", "predictors": drivers, "target": "gpp"}
     cube = run_both(tmp_path, job, xg.predictors([data[name] for name in drivers]), data["gpp"])
     assert [(cube.status == kind).sum() for kind in (0, 3)] == [138, 107]
     assert median_skill(cube) > 0.8
@@ -84,6 +84,7 @@ def test_delaware(real_data, tmp_path):
     job = {
         "data": str(folder / "*.nc"),
         "coordinates": ["hru_lat", "hru_lon"],
+        "area": "hru_area",
         "predictors": {"variables": drivers, "rolling": rolling},
         "target": {"variable": "ssr_to_gw + soil_to_gw", "name": "recharge"},
     }
@@ -93,4 +94,4 @@ def test_delaware(real_data, tmp_path):
     assert (cube.status == 0).sum() == 761
     assert cube.shap.units == "inches"
     np.testing.assert_array_equal(cube.hru_lat, xr.open_dataset(folder / "parameters_dis_hru.nc").hru_lat)
-    assert drawn(tmp_path) == {"dominant_driver"}
+    assert drawn(tmp_path) == {"dominant_driver", "hovmoller"}

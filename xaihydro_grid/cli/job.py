@@ -252,6 +252,7 @@ class Job(Settings):
     data: Several[FileName]
     catalog: FileName | None = None
     coordinates: Several[str] = Field(default_factory=list)
+    area: str | None = None
     period: Period | None = None
     region: Region | None = None
     select: dict[str, Label | list[Label]] = Field(default_factory=dict)

@@ -17,8 +17,8 @@ from ..grid.inputs import Inputs
 from ..grid.units import require_same_units
 from ..methods.base import Method
 from ..storage.settings import beside
+from .boosters import load_booster
 from .job import Fitting, Job, Mask, MethodCall, ModelFile, Target
-from .model_files import load_model
 from .selection import Variables, in_period, in_region, read_variables
 
 
@@ -40,7 +40,7 @@ class Plan:
         X = _predictors(job, variables)
         y = _target(job.target, variables, job.dim) if job.target else None
         model = (
-            load_model(beside(folder, job.model.file), job.model)
+            _load_model(beside(folder, job.model.file), job.model)
             if isinstance(job.model, ModelFile)
             else None
         )
@@ -93,6 +93,15 @@ def _target(target: Target, variables: Variables, dim: str | None) -> xr.DataArr
     if target.anomalies or target.detrend:
         y = xg.anomalies(y, seasonal=target.anomalies, detrend=target.detrend, dim=dim)
     return y
+
+
+def _load_model(path: Path, entry: ModelFile) -> "xg.Model":
+    options = {key: value for key, value in entry.given().items() if key != "file"}
+    if not path.is_dir() and path.suffix.lower() not in {".zarr", ".nc"}:
+        return xg.wrap(load_booster(path), **options)
+    if options:
+        raise ValueError(f"model: {path.name} records its own settings. Remove {next(iter(options))!r}.")
+    return xg.open_model(path)
 
 
 def _method(call: MethodCall, job: Job, folder: Path, X: xr.DataArray) -> Method:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,8 @@ from ..storage.settings import beside
 from . import one_line
 from .job import Job
 from .plan import Plan
+
+_DEMO = Path(__file__).with_name("demo")
 
 #: Writes one file from a cube.
 Product = Callable[[xr.Dataset, Path], Any]
@@ -58,16 +59,19 @@ def run_job(
 
 
 def run_demo(folder: Path) -> None:
-    files = {
-        folder / file.name: file.read_bytes() for file in (resources.files(__package__) / "demo").iterdir()
-    }
+    files = {folder / file.name: file.read_bytes() for file in _DEMO.glob("*.yaml")}
     job = folder / "job.yaml"
     for path, content in files.items():
         if path.exists() and path.read_bytes() != content:
             raise FileExistsError(
                 f"{path} is not the demo's own, so it is kept. Use 'run' on it, or choose another --out."
             )
-    ran_before = job.exists()
+    if not (ran_before := job.exists()):
+        settings = Job.read(_DEMO / job.name)
+        if taken := [
+            path for path in [folder / settings.output, *products_of(settings, folder)] if path.exists()
+        ]:
+            raise FileExistsError(f"{taken[0]} already exists. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
         path.write_bytes(content)

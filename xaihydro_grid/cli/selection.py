@@ -25,11 +25,12 @@ _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 def read_variables(job: Job, folder: Path, names: Sequence[str]) -> Variables:
     """The named variables, lazily, after the job's selections."""
-    found = _find(job, folder, [*names, *job.coordinates])
+    attached = {name: name for name in job.coordinates} | ({"cell_area": job.area} if job.area else {})
+    found = _find(job, folder, [*names, *attached.values()])
     labels = {key for array in found.values() for key in [*array.dims, *array.coords] if array[key].ndim == 1}
     require_known(job.select, sorted(map(str, labels)), "coordinate in select")
     selected = {name: reduce(_select, job.select.items(), array) for name, array in found.items()}
-    coordinates = {name: selected[name].compute() for name in job.coordinates}
+    coordinates = {key: selected[name].compute() for key, name in attached.items()}
     return {name: _cut(selected[name], job, coordinates) for name in names}
 
 
@@ -53,13 +54,15 @@ def _find(job: Job, folder: Path, names: Sequence[str]) -> Variables:
         ]
         sources[", ".join(paths)] = open_fields(files)
 
-    require_known(names, [name for fields in sources.values() for name in fields], "variable")
-    found = {}
+    held = {
+        name: field for fields in sources.values() for field in fields.values() for name in field.variables
+    }
+    require_known(names, held, "variable")
+    found = {name: held[name][name] for name in names}  # a coordinate may serve too
     for name in names:
-        holder, *others = (source for source, fields in sources.items() if name in fields)
-        if others:
-            raise ValueError(f"Both {holder} and {others[0]} hold {name!r}. Rename one in the catalog.")
-        found[name] = sources[holder][name][name]
+        holders = [source for source, fields in sources.items() if name in fields]
+        if len(holders) > 1:
+            raise ValueError(f"Both {holders[0]} and {holders[1]} hold {name!r}. Rename one in the catalog.")
     return found
 
 

@@ -130,6 +130,7 @@ def _decode(stored: xr.Dataset, file: str, use_cftime: bool | None = None) -> xr
         except (ValueError, OverflowError) as error:
             reason = str(error).partition(" Try opening")[0]
             raise ValueError(f"{file}: {reason} Correct the time variable's units or values.") from error
+        data = data.set_coords([name for name, array in data.data_vars.items() if _is_label(array)])
         time = axes.find_time(data)
         if time is not None and time not in data.coords:  # the dates may go by another name
             dates = [each for each in data.coords.values() if each.dims == (time,) and axes.holds_dates(each)]
@@ -141,9 +142,15 @@ def _decode(stored: xr.Dataset, file: str, use_cftime: bool | None = None) -> xr
             _chunks(array, time), name=f"open-{name}-{tokenize(stored.encoding['token'], use_cftime)}"
         )
         for name, array in data.data_vars.items()
-        if array.dtype.kind in "biuf" and array.size
+        if array.size
     }
     return data.assign(lazy)
+
+
+def _is_label(array: xr.DataArray) -> bool:
+    """Names, bounds and grid mappings, which a file may forget to declare as coordinates."""
+    is_text = array.dtype.kind in "OSUT" and array.ndim <= 1
+    return is_text or axes.is_grid_mapping(array) or str(array.name).endswith(("_bnds", "_bounds"))
 
 
 def _count_in_days(stored: xr.Dataset) -> xr.Dataset:
