@@ -99,7 +99,7 @@ def test_lime_bars_are_comparable_and_state_the_fit(cube):
 def test_importance_bars_of_a_cell_and_of_a_region(cube):
     cell = cube.isel(lat=0, lon=0)
     bars = xg.plot.importance(cell).errorbar.lines[2][0].get_segments()
-    expected = cell.permutation_importance_se.sortby(-abs(cell.permutation_importance))
+    expected = cell.permutation_importance_se.sortby(-cell.permutation_importance)
     np.testing.assert_allclose([np.ptp(bar[:, 0]) / 2 for bar in bars], expected, rtol=1e-4)
     area = xr.DataArray([[1.0, 2, 3], [4, 5, 6]], cube.status.coords)
     bars = xg.plot.importance(cube, "eta2", area=area)

@@ -104,9 +104,10 @@ def test_in_a_browser_at_desktop_and_phone_widths(page, tmp_path):
         f'<iframe width={width} srcdoc="{html.escape(page.read_text("utf-8"))}"></iframe>'
         for width in (1200, 360)
     )
-    script = """onload = () => document.body.textContent = JSON.stringify(Array.from(frames, ({document: d}) => ({
+    script = """onload = () => document.body.textContent = JSON.stringify(
+      Array.from(frames, ({document: d}) => ({
         overflow: d.documentElement.scrollWidth - d.documentElement.clientWidth,
-        drawn: [...d.images].map(image => image.naturalWidth > 0 && image.alt > "" && image.src.startsWith("data:")),
+        drawn: [...d.images].map(i => i.naturalWidth > 0 && i.alt > "" && i.src.startsWith("data:")),
         abreast: d.images[0].x < d.images[1].x,
         foreign: d.querySelectorAll("#odd, script, [href^=http]").length,
         deadLinks: [...d.links].filter(link => !d.querySelector(link.getAttribute("href"))).length,
@@ -153,11 +154,17 @@ def test_catchments_without_positions_or_dates(inputs, read):
     assert "All cells count equally" in text
 
 
+def test_one_selected_time_and_a_time_axis_of_any_name(inputs, read):
+    cube = explained(*(array.isel(lat=0, lon=0) for array in inputs), xg.SHAP())
+    assert "for 2000-04-01." in read(cube.isel(time=3))
+    assert "for 0 to 95." in read(cube.rename(time="step").assign_coords(step=range(96)))
+
+
 def test_members_are_averaged_on_maps(inputs, read):
     X, y = (array.expand_dims(member=["a", "b"]) for array in inputs)
     text = read(explained(X, y, xg.PermutationImportance(repeats=2)))
     assert "means over 'member'" in text
-    assert "skill was not measured" in text
+    assert "Skill was not measured" in text
 
 
 def test_one_cell_without_skill(inputs, read):

@@ -1,6 +1,7 @@
 """SHAP values of many rows at once: the summary and the dependence on one feature."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -41,7 +42,7 @@ def draw_beeswarm(rows: xr.Dataset, ax: Axes | None = None, max_features: int = 
     shown = rows.isel(feature=np.argsort(-strength, kind="stable")[:max_features])
     shap, count = shown["shap"].values, shown.sizes["feature"]
     heights = np.arange(count) + np.column_stack([_swarm(column, np.ptp(shap)) for column in shap.T])
-    percentile = 100 * shown["feature_value"].to_pandas().rank().sub(0.5).values / len(shap)
+    percentile = 100 * (pd.DataFrame(shown["feature_value"].values).rank().values - 0.5) / len(shap)
     scale = Scale(colormaps["viridis"].with_extremes(bad="0.6"), Normalize(0, 100))
     ax = new_axes(ax, (6.8, 1.7 + 0.42 * max(count, 3)))
     zero_line(ax.axvline)

@@ -41,7 +41,8 @@ def color_scale(
         return data, _continuous(data, cmap, vmin, vmax)
     if len(names) > len(PALETTE):
         codes, names = _most_common(codes, names)
-    colors = PALETTE[: len(names)] if cmap is None else _spread(mpl.colormaps.get_cmap(cmap), len(names))
+    usual = ["#F2F2F2" if name == "no data" else color for name, color in zip(names, PALETTE, strict=False)]
+    colors = usual if cmap is None else _spread(mpl.colormaps.get_cmap(cmap), len(names))
     scale = Scale(ListedColormap(colors), Normalize(-0.5, len(names) - 0.5), categories=names)
     return data.copy(data=np.where(codes < 0, np.nan, codes).reshape(data.shape)), scale
 
@@ -88,6 +89,8 @@ def _continuous(
     low, high = np.quantile(values, 0.01, method="lower"), np.quantile(values, 0.99, method="higher")
     if low == high:
         low, high = least, most
+    if vmin is None and data.name == "permutation_importance" and high > 0:
+        vmin = 0  # what lies below is noise, not an effect of the other sign
     signed = least < 0 and (most > 0 or data.name in _ATTRIBUTIONS) if vmin is None else vmin < 0
     if signed:
         reach = next((abs(limit) for limit in (vmax, vmin) if limit), max(-low, high))

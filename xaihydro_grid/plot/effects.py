@@ -97,7 +97,8 @@ def pdp_pair(cube: xr.Dataset, *, ax: Axes | None = None, area: xr.DataArray | N
 
 def draw_pair(cells: xr.Dataset, curves: xr.DataArray, ax: Axes | None = None) -> QuadMesh:
     first, second = (pick(cells, "feature", cells["pdp_pair"].attrs[f"feature_{k}"]) for k in (1, 2))
-    surfaces, grids = cells["pdp_pair"].transpose("sample", "pdp_point_2", "pdp_point").values, []
+    surfaces = cells["pdp_pair"].transpose("sample", "pdp_point_2", "pdp_point").values
+    grids: list[np.ndarray] = []
     for one in (first, second):  # each turn puts the last axis on a common grid, then swaps the two
         x = one["pdp_x"].values
         grid, _ = _common_grid(x, _is_categorical(curves, one), points=25)
@@ -133,7 +134,7 @@ def draw_curves(
     grid, reach = _common_grid(x, categorical)
     curves = np.array([_resample(xs, ys, grid, categorical) for xs, ys in zip(x, y, strict=True)])
     if len(x) > 1:
-        shifts = _shifts(curves, weights)[:, None]
+        shifts = _shifts(curves, weights, np.array([_density(xs, grid) for xs in x]))[:, None]
         curves, y = curves + shifts, y + shifts
     curves[:, weights @ np.isfinite(curves) < (0 if categorical else _LEAST_COVER) * weights.sum()] = np.nan
     low, median, high = quantiles(curves, weights, [0.25, 0.5, 0.75])
@@ -151,7 +152,7 @@ def draw_curves(
                 _thin_curves(ax, x[:_SINGLE_CURVES], y[:_SINGLE_CURVES], inside[:_SINGLE_CURVES])
             ax.set_xlim(reach)
     if len(x) > 1 and not brief:
-        notes.append("median and middle half, at a common level")
+        notes.append("median and middle half")
     if name == "ale":
         zero_line(ax.axhline)
     elif "max_correlation" in cells and (
@@ -171,17 +172,28 @@ def draw_curves(
     return line
 
 
-def _shifts(curves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _density(x: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Roughly what share of a cell's rows lies at each grid value, given that ``x`` are their quantiles."""
+    probes = x[np.isfinite(x)]
+    if len(probes) < 2 or len(grid) < 2:
+        return np.ones(len(grid))
+    return np.gradient(np.interp(grid, probes, np.linspace(0, 1, len(probes)))) + 1e-6
+
+
+def _shifts(curves: np.ndarray, weights: np.ndarray, density: np.ndarray | float = 1) -> np.ndarray:
     """What to add to each cell's curve to lay it on the region's, by least squares. They average zero.
 
     Cells differ in level and cover different values. Compared as they are, flat curves of cold and of warm
-    cells would make a slope that no cell has.
+    cells would make a slope that no cell has. The curves are matched where their ``density`` of rows is.
     """
     known = np.isfinite(curves)
-    share = known / np.maximum(known.sum(axis=1, keepdims=True), 1)
+    share = known * density
+    share = share / np.maximum(share.sum(axis=1, keepdims=True), 1e-12)
     level = np.nansum(share * curves, axis=1)
-    normal = np.diag(weights @ known) - (share.T * weights) @ known
-    common = np.linalg.lstsq(normal, weights @ np.nan_to_num(curves - level[:, None]), rcond=1e-10)[0]
+    normal = np.diag(weights @ share) - (share.T * weights) @ share
+    common = np.linalg.lstsq(normal, weights @ np.nan_to_num(share * (curves - level[:, None])), rcond=1e-10)[
+        0
+    ]
     shifts = share @ common - level
     return shifts - np.average(shifts, weights=weights * known.any(axis=1))
 
@@ -200,6 +212,8 @@ def _common_grid(
     if categorical or len(values) <= x.shape[1]:
         return values, (values[0], values[-1])
     known = x[np.isfinite(x).any(axis=1)]
+    if (np.nanmin(known, axis=1) == np.nanmax(known, axis=1)).all():
+        raise ValueError("This feature is constant within each cell, so it has no curve. Choose another.")
     low, high = np.quantile(np.nanmin(known, axis=1), 0.05), np.quantile(np.nanmax(known, axis=1), 0.95)
     return np.linspace(low, high, points), (low, high)
 

@@ -103,7 +103,7 @@ def draw_section(
         )
         ax.set_facecolor(LAND)  # so that a blank is not taken for zero
         if len(filled):
-            ax.set_ylim(section.edges[[filled[0], filled[-1] + 1]])
+            ax.set_ylim(section.edges[filled[0]], section.edges[filled[-1] + 1])
         label_time(ax.xaxis, section.time, ticks=5 if panel else 8)
         if section.role:
             degree_ticks(ax.yaxis, section.role)

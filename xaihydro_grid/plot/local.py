@@ -59,7 +59,7 @@ def waterfall(
     observed, notes = float(row.get("observed", np.nan)), []
     link = row[method].attrs.get("link", "identity")
     with np.errstate(divide="ignore", invalid="ignore"):
-        linked = float(LINKS[link].forward(np.float64(observed)))
+        linked = float(LINKS[link].forward(np.array(observed)))
     if np.isfinite(linked):
         rest = linked - ends[-1]
         hatched = ax.barh(

@@ -138,7 +138,7 @@ def _fill(ax: Axes, cells: Placement, values: np.ndarray, **colors: Any) -> Any:
         )
     shown = np.isfinite(values) & np.isfinite(cells.x)
     size = np.clip(16_000 / values.size, 2, 60) * min(1, 2 * ax.get_position().width)
-    edge = {"edgecolors": "0.3", "linewidths": 0.3 if values.size < 2000 else 0}
+    edge: dict[str, Any] = {"edgecolors": "0.3", "linewidths": 0.3 if values.size < 2000 else 0}
     return ax.scatter(cells.x[shown], cells.y[shown], size, values[shown], **edge, **colors, **_placed(ax))
 
 

@@ -134,7 +134,7 @@ class Layout:
         swatches = [Patch(color=scale.cmap(k), label=name) for k, name in enumerate(scale.categories)]
         if self.dims:
             result = self._grid(data, paint, shape, axes_options)
-            heading = "\n".join([textwrap.fill(title, int(result.fig.get_figwidth() * 10)), "; ".join(notes)])
+            heading = "\n".join([textwrap.fill(title, int(result.fig.get_figwidth() * 10)), ". ".join(notes)])
             result.fig.suptitle(labels.literal(heading.strip()), fontsize=11)
             if not swatches:
                 result.cbar = colorbar(scale, list(result.axs.flat), labels.literal(label))
@@ -145,6 +145,8 @@ class Layout:
         result = paint(ax, {})
         labels.set_title(ax, title, *notes)
         if swatches:
+            if ax.figure.get_layout_engine() is None:  # take the room from the axes, as a colour bar does
+                ax.set_position(ax.get_position(original=True).shrunk(0.75, 1))
             legend(ax, [*swatches, *keys], loc="center left", bbox_to_anchor=(1, 0.5), ncols=1)
         else:
             result.colorbar = colorbar(scale, ax, labels.literal(label))

@@ -83,7 +83,7 @@ def unwrap(lon: np.ndarray) -> np.ndarray:
 
 
 def cell_edges(centres: np.ndarray, lone_width: float = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Rising edges, and the position in ``centres`` of each cell between them; -1 where cells are left out."""
+    """Rising edges, and the position in ``centres`` of each cell between them; -1 for a gap."""
     centres, order = np.unique(centres, return_index=True)
     if len(centres) == 1:
         return centres + np.array([-0.5, 0.5]) * lone_width, order

@@ -70,7 +70,8 @@ def _mean(cells: xr.Dataset, name: str) -> xr.DataArray:
 def draw_bars(cells: xr.Dataset, name: str, ax: Axes | None = None, max_features: int = 20) -> BarContainer:
     dim = cells[name].dims[1]
     notes = [f"{max_features} of {cells.sizes[dim]} {dim}s"] if cells.sizes[dim] > max_features else []
-    cells = cells.isel({dim: np.argsort(-abs(_mean(cells, name).values), kind="stable")[:max_features]})
+    size = _mean(cells, name) if name == "permutation_importance" else abs(_mean(cells, name))
+    cells = cells.isel({dim: np.argsort(-size.values, kind="stable")[:max_features]})
     mean, rows = _mean(cells, name).values, np.arange(cells.sizes[dim])
     ax = new_axes(ax, (6.4, 1.7 + 0.34 * len(rows)))
     bars = ax.barh(rows, mean, 0.65, color=_BAR)
@@ -92,7 +93,9 @@ def draw_bars(cells: xr.Dataset, name: str, ax: Axes | None = None, max_features
     if "measure" in cells.coords:
         what = cells["measure"].item()
     ax.set_xlabel(labels.with_units(what, attrs.get("units")))
-    labels.describe(ax, labels.quantity(cells[name]), cells, cells[name], *notes)
+    labels.describe(
+        ax, "Importance" if name == "importance" else labels.quantity(cells[name]), cells, cells[name], *notes
+    )
     return bars
 
 

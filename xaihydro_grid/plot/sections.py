@@ -1,6 +1,7 @@
 """Area-weighted means by time and by band of latitude or longitude, gathered a tile at a time."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -22,17 +23,16 @@ def find_axis(data: xr.DataArray, axis: Hashable) -> xr.DataArray:
     found = axes.position(data, role) if role else data[axis] if axis in {*data.dims, *data.coords} else None
     if found is None or found.ndim == 0:
         choices = [dim for dim in data.dims if dim != axes.find_time(data)]
-        raise ValueError(
-            f"{data.name or 'The field'!r} does not vary along {axis!r}. Choose axis= from {choices}."
-        )
+        name = data.name or "The field"
+        raise ValueError(f"{name!r} does not vary along {axis!r}. Choose axis= from {choices}.")
     return found
 
 
 class Section:
     """The running sums of a Hovmöller plot.
 
-    Time steps are joined into at most ``max_steps`` columns, or into years, and cells into bands, so the sums stay small.
-    ``weights`` spans the dimensions to average over; the ``kept`` ones get a section each.
+    Time steps are joined into at most ``max_steps`` columns, or into years, and cells into bands, so the
+    sums stay small. ``weights`` spans the dimensions to average over; the ``kept`` ones get a section each.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Section:
         time: xr.DataArray,
         along: xr.DataArray,
         weights: xr.DataArray,
-        kept: dict[Hashable, int],
+        kept: Mapping[Any, int],
         max_steps: int | None,
         by_year: bool = False,
     ) -> None:

@@ -17,7 +17,7 @@ def tiles(data: xr.Dataset, dims: Sequence[Hashable], *, join: bool = True) -> l
     chunk several times too large is split.
     """
     largest = max(data.data_vars.values(), key=lambda variable: variable.nbytes)
-    sizes = {dim: max(largest.chunksizes.get(dim, [data.sizes[dim]])) for dim in dims}
+    sizes = {dim: max(largest.variable.chunksizes.get(dim, [data.sizes[dim]])) for dim in dims}
     total = sum(variable.nbytes for variable in data.data_vars.values())
     room = max(TILE_BYTES * math.prod(data.sizes[dim] for dim in dims) // max(total, 1), 1)
     while math.prod(sizes.values()) > (4 * room if largest.chunks else room):

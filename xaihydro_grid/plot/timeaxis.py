@@ -31,6 +31,7 @@ def label_time(axis: Any, time: xr.DataArray, ticks: int = 7) -> None:
     calendar = time.dt.calendar
     low, high = axis.get_view_interval()
     first, last = cftime.num2date([low, high], _EPOCH, calendar)
+    days: Any
     if high - low > 75:
         strides = [1, 2, 3, 6, *(12 * step * 10**power for power in range(6) for step in (1, 2, 5))]
         stride = next(months for months in strides if (high - low) / 30 / months <= ticks)
@@ -44,6 +45,6 @@ def label_time(axis: Any, time: xr.DataArray, ticks: int = 7) -> None:
         days, style = MaxNLocator(ticks - 1, integer=True).tick_values(low, high), "%d %b\n%Y"
     else:
         hours = MaxNLocator(ticks - 1, steps=[1, 1.2, 2.4, 3, 6, 10], integer=True)
-        days, style = hours.tick_values(low * 24, high * 24) / 24, "%H:%M\n%d %b %Y"
+        days, style = np.divide(hours.tick_values(low * 24, high * 24), 24), "%H:%M\n%d %b %Y"
     axis.set_ticks([day for day in days if low <= day <= high])
     axis.set_major_formatter(lambda day, _: cftime.num2date(day + 1e-6, _EPOCH, calendar).strftime(style))

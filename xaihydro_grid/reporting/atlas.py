@@ -16,6 +16,7 @@ from .digest import Digest
 from .parts import Picture, percent, picture
 
 _WIDTH = 5.4  # inches: two abreast on a desk, and still legible on a phone
+_CELLS_ACROSS = 500
 
 
 class Atlas:
@@ -59,7 +60,11 @@ class Atlas:
         if "col" not in options:
             height = min(4 * self.view.shape, 4.2) + 1.25
             options["ax"] = new_axes(None, (_WIDTH, height), projection=self.view.projection)
-        return picture(plot.map(values, title=title, **options), title)
+        # Projecting more cells than the picture has pixels would only take time.
+        grid = self.digest.map_dims if len(self.digest.map_dims) == 2 else ()
+        strides = {dim: -(-values.sizes[dim] // _CELLS_ACROSS) for dim in grid}
+        options |= {name: options[name].thin(strides) for name in ("low_skill", "stipple") if name in options}
+        return picture(plot.map(values.thin(strides), title=title, **options), title)
 
     def show(self, values: xr.DataArray, title: str, **options: Any) -> list[Picture]:
         """A map of a quantity; without positions its histogram; of a single cell nothing."""
@@ -67,12 +72,14 @@ class Atlas:
             return []
         if self.has_maps:
             return [self.map(self.flat(values), title, **options)]
-        known = np.isfinite(values) & (self.digest.trusted if options.get("grey", True) else True)
-        shown = values.values[known.values].astype(float).clip(options.get("vmin"), options.get("vmax"))
+        known = values.where(self.digest.trusted | (not options.get("grey", True))).to_series().dropna()
+        shown = known.clip(options.get("vmin"), options.get("vmax"))
         ax = new_axes(None, (_WIDTH, 3.2))
         ax.hist(shown.astype("f4").astype(float), 30, color=BLUE)
         name = options.get("label", labels.pretty_units(values.attrs.get("units")))
         ax.set(xlabel=labels.literal(name), ylabel="Cells")
         tidy(ax)
-        labels.set_title(ax, title, labels.background(values))
+        labels.set_title(
+            ax, title, labels.background(values), ("The end bars include all beyond") * any(shown != known)
+        )
         return [picture(ax, title)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
 from .. import plot
 from ..analysis.measures import ranks
@@ -17,7 +18,7 @@ from ..plot.rankings import draw_bars, draw_measures
 from .atlas import Atlas
 from .digest import Digest
 from .overview import MAX_DRIVERS
-from .parts import Finding, Gallery, Part, Table, listing, picture
+from .parts import Finding, Gallery, Part, Table, counted, listing, picture
 from .study import FALSE_DISCOVERIES, Study
 
 _MAX_CURVES, _MAX_PAIRS = 12, 8
@@ -31,32 +32,50 @@ def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     for name, caption in captions.items():
         if (cells := digest.pool.drawn(name)) is None:
             continue
-        spread = (cells[name].max(cells[name].dims[-1]) - cells[name].min(cells[name].dims[-1])).mean(
+        spread = (cells[name].max(cells[name].dims[-1:]) - cells[name].min(cells[name].dims[-1:])).mean(
             "sample"
         )
-        spread = spread.to_series().dropna().sort_values(ascending=False, kind="stable")
+        spread = spread.where(_varies(cells[f"{name}_x"])).to_series().dropna()
+        spread = spread.sort_values(ascending=False, kind="stable")
         pictures = []
         for feature in spread.index[:_MAX_CURVES]:
             line = draw_curves(cells.sel(feature=feature), name, new_axes(None, (4.8, 3.2)), brief=True)
             pictures.append(picture(line, f"{name.upper()} of {feature}"))
         if not atlas.single:
-            caption += f" Blue: the median and middle half of {cells.attrs['note']}. Grey: single cells, shifted to a common level."
+            caption += (
+                f" Blue: the median and middle half of {cells.attrs['note']}. Grey: single cells, "
+                "shifted to a common level."
+            )
         caption += (
             f" The {len(pictures)} strongest of {len(spread)} features."
             if len(spread) > len(pictures)
             else " The strongest first."
         )
         yield Gallery(caption, pictures, columns=2 if len(pictures) in (2, 4) else 3)
-    if (cells := digest.pool.drawn("pdp_pair")) is not None:
+    cells = digest.pool.drawn("pdp_pair")
+    pair = [] if cells is None else [cells["pdp_pair"].attrs[f"feature_{k}"] for k in (1, 2)]
+    if cells is not None and _varies(cells["pdp_x"].sel(feature=pair)).all():
         yield Gallery(
             "Two features set at once.",
             [picture(draw_pair(cells, digest.cube["pdp"]), "Partial dependence on a pair")],
         )
+
+
+def _varies(probes: xr.DataArray) -> xr.DataArray:
+    """Whether each feature has a curve at all. A static one has a single value in each cell."""
+    return (probes.count(probes.dims[-1:]) > 1).any("sample")
+
+
+def dependencies(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
+    """Features that vary together, and features that act together."""
     if "max_correlation" in digest.maps:
         typical = atlas.mean(digest.maps["max_correlation"]).to_series().sort_values(ascending=False)
         if len(tied := typical.index[typical > CORRELATED]):
             names = listing([*tied[:5], *[f"{len(tied) - 5} more"] * (len(tied) > 5)])
-            text = f"For {names}, |r| with another feature averages above {CORRELATED} (up to {typical.iloc[0]:.2f})."
+            text = (
+                f"For {names}, |r| with another feature averages above {CORRELATED} (up to "
+                f"{typical.iloc[0]:.2f})."
+            )
             yield Finding(
                 "Correlated predictors", f"{text} The model may credit one with the work of another."
             )
@@ -94,7 +113,10 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     else:
         shares = [f"{label} in {atlas.share(found.sel({dim: label}))}" for label in order[:4]]
         shares[0] += f" of {atlas.scope}"
-        text = f"Shuffling raises the error significantly for {listing(shares)}, at a false discovery rate of {FALSE_DISCOVERIES:.0%}."
+        text = (
+            f"Shuffling raises the error significantly for {listing(shares)}, at a false discovery "
+            f"rate of {FALSE_DISCOVERIES:.0%}."
+        )
     yield Finding("Significance", text)
     bars = draw_bars(cells, name, new_axes(None, (5.4, 1.9 + 0.3 * min(len(order), 20))))
     pictures = [picture(bars[0], "Permutation importance")]
@@ -115,13 +137,18 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
 
 def example(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if (row := digest.pool.peak) is not None:
-        methods = [name for name in ("shap", "breakdown") if name in row and row[name].notnull().any()]
+        methods = [
+            name for name in ("shap", "breakdown") if f"{name}_base" in row and row[name].notnull().any()
+        ]
         pictures = [picture(plot.waterfall(row, method=name)[0], f"Waterfall of {name}") for name in methods]
-        if "lime" in row and row["lime"].notnull().any():
+        if "lime_effect" in row and row["lime_effect"].notnull().any():
             pictures.append(picture(plot.lime(row)[0], "LIME coefficients"))
         kind = "observed" if "observed" in row else "predicted"
-        caption = f"The highest {kind} {study.target} in {atlas.scope}. Attributions explain the prediction, not what the model misses."
-        yield Gallery(caption, pictures, columns=min(len(pictures), 2))
+        caption = (
+            f"The highest {kind} {study.target} in {atlas.scope}. Attributions explain the "
+            "prediction, not what the model misses."
+        )
+        yield Gallery(caption, pictures, columns=1 if len(pictures) == 1 else 2)
     if "lime_r2" in digest.maps:
         caption = (
             f"The mean R² of LIME's local surrogates. Below {ADEQUATE_R2} they describe the model poorly."
@@ -132,7 +159,10 @@ def example(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
 def residuals(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if digest.residuals and digest.residuals.seen:
         panels = draw_residuals(digest.residuals.result("cells"))
-        caption = "Cells with and without skill. A slope, a drift or lasting autocorrelation points to a missing driver."
+        caption = (
+            "Cells with and without skill. A slope, a drift or lasting autocorrelation points to a "
+            "missing driver."
+        )
         yield Gallery(caption, [picture(panels[0], "Four views of the residuals")], columns=1)
 
 
@@ -147,7 +177,7 @@ def measures(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         .sort_values()
     )
     count = cells.sizes["measure"]
-    text = f"Over {count} importance measure{'s' * (count > 1)}, {rank.index[0]} ranks first on average"
+    text = f"Over {counted(count, 'importance measure')}, {rank.index[0]} ranks first on average"
     text += f", then {listing(rank.index[1:3])}." if len(rank) > 1 else "."
     pictures = [picture(draw_measures(cells), "Importance measures by feature")]
     caption = "Darker is more important."

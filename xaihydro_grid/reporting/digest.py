@@ -16,12 +16,16 @@ from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS
 from ..plot.placement import map_dims
-from ..plot.sampling import Sample, area_weights
+from ..plot.sampling import Sample, area_weights, row_dims
 from ..plot.sections import Section
 from ..plot.tiles import Tile, part, tiles
 
 _MAPS = ("status", "skill", "permutation_importance", "permutation_importance_p", "max_correlation")
-_UNUSED = ("ice", "ale_count", "importance_p")
+_SERIES = (
+    *("shap", "shap_base", "shap_se", "shap_interaction", "breakdown", "breakdown_base", "breakdown_order"),
+    *("lime_effect", "lime_r2", "lime_ess", "residual", "prediction", "observed", "feature_value"),
+)
+_UNUSED = ("ice", "lime", "ale_count", "importance_p")
 #: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
 _LONG_RECORD = 25
 
@@ -31,7 +35,7 @@ class Digest:
 
     def __init__(self, cube: xr.Dataset, area: xr.DataArray | None, min_skill: float) -> None:
         areas = area_weights(cube, area) if cube["status"].ndim else None
-        cube = cube.drop_vars(_UNUSED, errors="ignore")
+        cube = _with_time_axis(cube.drop_vars(_UNUSED, errors="ignore"))
         if not cube["status"].ndim:
             cube = cube.expand_dims("cell")
         self.cube, self.min_skill, self.by_area = cube, min_skill, areas is not None
@@ -46,7 +50,8 @@ class Digest:
 
         # Which cells have skill is known only as they are read. The rest matter only if none has.
         skilful, unskilful = Pool(self), Pool(self)
-        self.residuals = self.sample("residual", cells_to_sample(cube.sizes.get(self.time, 1)))
+        size = cells_to_sample(cube.sizes.get(self.time, 1))
+        self.residuals = self.sample("residual", size) if "observed" in cube else None
         for tile in tiles(cube, self.cells):
             piece = cube.isel(tile).compute()
             drivers = by_driver(piece[self.attribution]) if self.attribution else None
@@ -80,7 +85,7 @@ class Digest:
         found = {name: piece[name] for name in _MAPS if name in piece}
         if drivers is not None:
             found["share"] = driver_share(drivers)
-            found["strength"] = abs(drivers).mean(self.time).assign_attrs(drivers.attrs)
+            found["strength"] = abs(drivers).mean([self.time]).assign_attrs(drivers.attrs)
             # Against a seasonal background, every season's mean is zero.
             if self.dated and drivers.attrs.get("background") != "season" and self._sees_seasons:
                 found["seasons"] = composite(drivers, "season")
@@ -91,7 +96,7 @@ class Digest:
         if "shap_se" in piece:
             found["shap_se"] = piece["shap_se"].mean([self.time, "feature"])
         if "lime_r2" in piece:
-            found["lime_r2"] = piece["lime_r2"].mean(self.time).assign_attrs(piece["lime_r2"].attrs)
+            found["lime_r2"] = piece["lime_r2"].mean([self.time]).assign_attrs(piece["lime_r2"].attrs)
         if "importance" in piece and min(piece.sizes["measure"], piece.sizes["feature"]) > 1:
             found["agreement"] = agreement(piece["importance"])
         return found
@@ -130,6 +135,7 @@ class Pool:
             "permutation_importance": (rankings.MAX_CELLS, ["permutation_importance_se"]),
             "importance": (rankings.MAX_CELLS, []),
         }
+        wanted = {name: entry for name, entry in wanted.items() if set(entry[1]) <= set(digest.cube)}
         self._samples = {
             name: (sample, [name, *others])
             for name, (size, others) in wanted.items()
@@ -152,7 +158,7 @@ class Pool:
             for section in self.sections.values():
                 section.add(_only(drivers, chosen), tile)
         if "shap_interaction" in piece:
-            sizes = abs(piece["shap_interaction"]).mean(self.digest.time).reset_coords(drop=True)
+            sizes = abs(piece["shap_interaction"]).mean([self.digest.time]).reset_coords(drop=True)
             self.interactions += (sizes * (part(self.digest.weights, tile) * chosen)).sum(self.digest.cells)
         self._find_peak(piece, chosen)
 
@@ -171,7 +177,7 @@ class Pool:
 
     def _find_peak(self, piece: xr.Dataset, chosen: xr.DataArray) -> None:
         """Keep the explained row with the largest observed value, or else prediction."""
-        local = next((name for name in ("shap", "breakdown", "lime") if name in piece), None)
+        local = next((name for name in ("shap", "breakdown", "lime_effect") if name in piece), None)
         height = next((piece[name] for name in ("observed", "prediction") if name in piece), None)
         if local is None or height is None:
             return
@@ -184,6 +190,17 @@ class Pool:
         """The sample of a variable, if the cube has any of it."""
         sample = self._samples.get(name, [None])[0]
         return sample.result("rows" if name == "shap" else "cells") if sample and sample.seen else None
+
+
+def _with_time_axis(cube: xr.Dataset) -> xr.Dataset:
+    """Restore the axis of one selected time, and mark a time axis that only ``dim=`` had named."""
+    series = [name for name in _SERIES if name in cube]
+    if not series or axes.find_time(cube) is not None:
+        return cube
+    if unmarked := [dim for dim in row_dims(cube[series[0]]) if dim not in cube["status"].dims]:
+        return cube.assign_coords({unmarked[0]: cube[unmarked[0]].assign_attrs(axis="T")})
+    time = next((name for name, c in cube.coords.items() if not c.ndim and axes.is_time(c)), "time")
+    return cube.drop_vars(series).assign(cube[series].expand_dims(time))
 
 
 def _only(values: xr.DataArray, chosen: xr.DataArray) -> xr.DataArray:

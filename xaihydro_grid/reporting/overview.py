@@ -8,12 +8,11 @@ import xarray as xr
 from ..analysis.drivers import dominant_driver
 from ..analysis.regions import driver_area
 from ..grid.status import Status
-from ..plot import labels
 from ..plot.attributions import draw_beeswarm
 from ..plot.labels import number
 from .atlas import Atlas
 from .digest import Digest
-from .parts import Finding, Gallery, Part, Table, listing, percent, picture
+from .parts import Finding, Gallery, Part, Table, in_units, listing, percent, picture
 from .study import Study
 
 MAX_DRIVERS = 6
@@ -33,48 +32,15 @@ _SKILL_SCALE = {"vmin": -1, "vmax": 1, "cmap": "RdBu", "grey": False}
 def skill(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if "skill" not in digest.maps:
         if study.model:
-            text = (
-                "was not measured, so nothing here shows that the model is right. Add the method Residuals."
-            )
-            yield Finding("Skill", f"The model's skill {text}", caution=True)
+            text = "Skill was not measured, so nothing here shows that the model is right."
+            yield Finding("Skill", f"{text} Add the method Residuals.", caution=True)
         return
     scores = digest.maps["skill"].drop_attrs(deep=False)
     nse, seasonal = (scores.sel(metric=name, drop=True) for name in ("nse", "climatology_skill"))
     yield _skill_finding(digest, atlas, study, nse)
     if seasonal.notnull().any():
-        median = atlas.quartiles(seasonal)[1]
-        text = f"Against the mean of each calendar month, the {'' if atlas.single else 'median '}skill is {number(round(median, 2))}"
-        if not atlas.single:
-            text += f"; the model beats that climatology in {atlas.share(seasonal > 0, seasonal.notnull())} of {atlas.whole}"
-        weak = median < 0.1 < atlas.quartiles(nse)[1]
-        text += (
-            ". It knows little beyond the seasonal cycle, so read its drivers as drivers of that cycle."
-            if weak
-            else "."
-        )
-        yield Finding("Beyond the seasons", text, caution=weak)
-
-    rows = []
-    for metric, name in _METRICS.items():
-        low, median, high = atlas.quartiles(scores.sel(metric=metric))
-        name += f" ({study.units})" if metric in ("rmse", "mae") and study.units else ""
-        if np.isfinite(median):
-            cells = [median] if atlas.single else [low, median, high]
-            rows.append(
-                [
-                    name,
-                    *(
-                        number(x) if metric in ("rmse", "mae") else f"{x:z.2f}".replace("-", "−")
-                        for x in cells
-                    ),
-                ]
-            )
-    header = ["Value"] if atlas.single else ["Lower quartile", "Median", "Upper quartile"]
-    yield Table(
-        f"Skill in predicting {study.target}{'' if atlas.single else f', over {atlas.whole}'}.",
-        ["Score", *header],
-        rows,
-    )
+        yield _seasonal_finding(atlas, nse, seasonal)
+    yield _skill_table(atlas, study, scores)
     caption = "An NSE of 1 is perfect, and 0 is no better than the cell's mean."
     yield Gallery(caption, atlas.show(nse, "Skill of the model", label="NSE", **_SKILL_SCALE), leads=True)
     reach = np.clip(np.ceil(-1.5 * np.nan_to_num(atlas.quartiles(seasonal)[0])), 1, 5)
@@ -85,10 +51,37 @@ def skill(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     )
 
 
+def _skill_table(atlas: Atlas, study: Study, scores: xr.DataArray) -> Table:
+    rows = []
+    for metric, name in _METRICS.items():
+        quartiles = atlas.quartiles(scores.sel(metric=metric))
+        shown = quartiles[1:2] if atlas.single else quartiles
+        if metric in ("rmse", "mae"):
+            rows.append([in_units(name, study.units), *map(number, shown)])
+        elif np.isfinite(shown).all():
+            rows.append([name, *(f"{value:z.2f}".replace("-", "−") for value in shown)])
+    header = ["Value"] if atlas.single else ["Lower quartile", "Median", "Upper quartile"]
+    return Table(f"Skill in predicting {study.target}.", ["Score", *header], rows)
+
+
+def _seasonal_finding(atlas: Atlas, nse: xr.DataArray, seasonal: xr.DataArray) -> Finding:
+    median = atlas.quartiles(seasonal)[1]
+    text = f"Against the mean of each calendar month, the skill is {number(round(median, 2))}"
+    if not atlas.single:
+        share = atlas.share(seasonal > 0, seasonal.notnull())
+        text += f" at the median, and positive in {share} of {atlas.whole}"
+    if weak := median < 0.1 < atlas.quartiles(nse)[1]:
+        text += ". The calendar alone predicts about as well or better, so drivers may only mark the seasons"
+    return Finding("Beyond the seasons", f"{text}.", caution=weak)
+
+
 def _skill_finding(digest: Digest, atlas: Atlas, study: Study, nse: xr.DataArray) -> Finding:
     median, bar = number(round(atlas.quartiles(nse)[1], 2)), f"NSE above {number(digest.min_skill)}"
     if not digest.any_skill:
-        text = f"The model has no skill ({bar}) anywhere; the median NSE is {median}. What follows describes the model, not {study.target}."
+        text = (
+            f"The model has no skill ({bar}) anywhere; the median NSE is {median}. What follows "
+            f"describes the model, not {study.target}."
+        )
     elif atlas.single:
         text = f"The NSE is {median}."
     else:
@@ -109,7 +102,8 @@ def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         reasons = listing(f"{name} ({count:,})" for name, count in left_out.items())
         yield Finding(
             "Coverage",
-            f"{counts['explained']:,} of {status.size:,} cells were explained. Apart from those with no data, cells were left out as: {reasons}.",
+            f"{counts['explained']:,} of {status.size:,} cells were explained. Apart from those with "
+            f"no data, cells were left out as: {reasons}.",
         )
         if atlas.has_maps:
             best = status.min(digest.unmapped_dims, keep_attrs=True)
@@ -147,7 +141,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
         text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
         close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
-        text += f" In {close} of it the race is close, with the runner-up within {_CLOSE:.0%}."
+        text += f" The runner-up comes within {_CLOSE:.0%} in {close} of {atlas.scope}." * (len(names) > 1)
     yield Finding("Drivers", f"{text} {study.question(share)}")
 
     columns = {"Mean share": mean_share.map(percent)}
@@ -155,8 +149,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         columns["Leads in"] = led.map(percent)
     if digest.attribution:
         strength = digest.maps["strength"]
-        units = labels.pretty_units(strength.attrs.get("units"))
-        columns[f"M{measure[1:]}" + f" ({units})" * bool(units)] = (
+        columns[in_units(f"M{measure[1:]}", strength.attrs.get("units"))] = (
             atlas.mean(strength).to_series().map(number)
         )
     order = mean_share.sort_values(ascending=False, kind="stable").index

@@ -15,6 +15,7 @@ from ..storage.cube import open_cube
 from . import details, overview, timing
 from .atlas import Atlas
 from .digest import Digest
+from .paragraph import Paragraph
 from .parts import Finding, Gallery, Table, listing
 from .study import Study
 
@@ -24,7 +25,7 @@ _CHAPTERS = {
     "Drivers": [overview.drivers],
     "Seasons": [timing.seasons],
     "Through the record": [timing.record],
-    "Effects": [details.effects],
+    "Effects": [details.effects, details.dependencies],
     "Permutation importance": [details.permutation],
     "Single predictions": [details.example],
     "Residuals": [details.residuals],
@@ -120,6 +121,7 @@ def _render(digest: Digest, title: str | None) -> str:
             Finding("Maps", f"Maps show means over {listing(averaged)}; the statistics count each one.")
         )
     bodies = {name: _body(chapter) for name, chapter in chapters.items()}
+    paragraph = Paragraph(study)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -133,8 +135,8 @@ def _render(digest: Digest, title: str | None) -> str:
         findings=findings,
         lead=_joined([part for part in parts if isinstance(part, Gallery) and part.leads]),
         chapters={name: body for name, body in bodies.items() if body},
-        paragraph=study.paragraph(),
-        references=study.references,
+        paragraph=paragraph.text,
+        references=paragraph.references,
         provenance=json.dumps(study.provenance, indent=1, ensure_ascii=False),
     )
 

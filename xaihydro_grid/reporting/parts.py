@@ -9,6 +9,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from ..plot.labels import pretty_units
+
 _DPI = 150
 
 
@@ -63,6 +65,14 @@ def picture(artist: Any, description: str) -> Picture:
 def listing(items: Iterable[object]) -> str:
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def in_units(name: object, units: object) -> str:
+    return f"{name} ({pretty_units(units)})" if pretty_units(units) else str(name)
 
 
 def percent(share: float) -> str:

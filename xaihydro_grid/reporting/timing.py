@@ -35,7 +35,8 @@ def seasons(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if atlas.has_maps:
         means = atlas.flat(digest.maps["seasons"])
         yield Gallery(
-            f"Seasonal means. Red: the driver raises predicted {study.target} in that season; blue: it lowers it. "
+            f"Seasonal means. Red: the driver raises predicted {study.target} in that season; blue: "
+            "it lowers it. "
             "Each driver has its own scale.",
             [
                 atlas.map(means.sel(driver=name), f"Contribution of {name}", col="season")
@@ -74,7 +75,8 @@ def record(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
 def _extremes(monthly: xr.DataArray) -> str:
     units = labels.pretty_units(monthly.attrs.get("units"))
     high, low = (
-        f"{calendar.month_name[int(month)]} ({labels.number(float(monthly.sel(month=month)), '+')} {units}".strip()
+        f"{calendar.month_name[int(month)]} "
+        f"({labels.number(float(monthly.sel(month=month)), '+')} {units}".strip()
         for month in (monthly.idxmax(), monthly.idxmin())
     )
     return f"The contribution of {monthly['driver'].item()} is highest in {high}) and lowest in {low})."

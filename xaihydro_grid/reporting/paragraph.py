@@ -1,0 +1,213 @@
+"""The methods paragraph and its references, after xaiHydro's reporting checklist."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..plot import labels
+from ..plot.effects import CORRELATED
+from ..plot.local import ADEQUATE_R2
+from .parts import counted, in_units, listing
+from .references import REFERENCES
+from .study import FALSE_DISCOVERIES, Study
+
+_LOSSES = {"nse": "1 − NSE", "kge": "1 − KGE", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
+
+
+class Paragraph:
+    """Each method that the provenance names is described by the ``_method_`` of that name."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.digest, self.atlas, self.model = study, study.digest, study.atlas, study.model
+        self.cited: set[str] = set()
+        self.text = self._write()
+
+    def cite(self, *keys: str) -> str:
+        self.cited.update(keys)
+        return f"({'; '.join(keys)})"
+
+    @property
+    def references(self) -> list[str]:
+        return [text for key, text in REFERENCES.items() if key in self.cited]
+
+    def _write(self) -> str:
+        sentences = [*self._data(), *self._model()]
+        for method in self.study.provenance.get("methods", []):
+            write = getattr(self, f"_method_{method['name'].lower()}", self._other_method)
+            sentences += write(method)
+        return " ".join([*sentences, *self._curves(), *self._closing()])
+
+    def _data(self) -> Iterator[str]:
+        study, cells = self.study, counted(int(self.digest.explained.sum()), "cell")
+        features = study.provenance.get("features", [])
+        predictors = f"{counted(len(features), 'predictor')} ({', '.join(features)})"
+        period = f", for {study.period}" if study.period else ""
+        yield f"We related {in_units(study.target, study.units)} to {predictors} in {cells}{period}."
+        handled = "passed to the model" if self.study.provenance.get("missing") == "model" else "left out"
+        yield f"Rows with a missing predictor were {handled}."
+
+    def _model(self) -> Iterator[str]:
+        name, per = self.model.get("name"), self.model.get("per")
+        if not self.model:
+            yield "No model was fitted."
+        elif per not in ("cell", "grid"):
+            yield f"The model ({name}) was fitted beforehand."
+        else:
+            settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
+            yield (
+                f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted "
+                f"{'in each cell' if per == 'cell' else 'to all cells together'}"
+            )
+            if self.study.in_sample:
+                yield "on the whole record, so all results are in sample."
+            else:
+                gap = f" and a gap of {counted(self.model['gap'], 'step')}" if self.model.get("gap") else ""
+                yield f"with {self.model['cv']} contiguous folds in time{gap};"
+                yield "each training time was predicted and explained by the fold that had not seen it."
+
+    def _attrs(self, name: str) -> dict[str, Any]:
+        return self.digest.cube[name].attrs if name in self.digest.cube else {}
+
+    def _against(self, name: str, options: dict[str, Any]) -> str:
+        attrs = self._attrs(name)
+        background = attrs.get("background", options.get("background"))
+        link = attrs.get("link", "identity")
+        text = f"with {labels.BACKGROUNDS.get(str(background), background)} as background"
+        text += f" ({options.get('background_size')} rows, drawn by area)" if background == "global" else ""
+        return text if link == "identity" else f"{text}, on the {link} scale"
+
+    def _method_shap(self, options: dict[str, Any]) -> Iterator[str]:
+        attrs = self._attrs("shap")
+        kind = "Path-dependent" if attrs.get("background") == "tree_path" else "Interventional"
+        sources = ["Lundberg and Lee, 2017", *["Lundberg et al., 2020"] * (self.model.get("kind") == "trees")]
+        how = "computed exactly"
+        if attrs.get("estimate") == "sampled":
+            how = (
+                f"estimated from nsim = {attrs.get('nsim')} antithetic pairs of permutations "
+                f"{self.cite('Štrumbelj and Kononenko, 2014')}"
+            )
+        if attrs:
+            yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against('shap', options)}."
+        if "shap_se" in self.digest.maps:
+            yield (
+                "Their mean standard error was "
+                f"{labels.number(float(self.atlas.mean(self.digest.maps['shap_se'])))}."
+            )
+
+    def _method_shapinteractions(self, options: dict[str, Any]) -> Iterator[str]:
+        yield (
+            f"SHAP interaction values {self.cite('Lundberg et al., 2020')} were exact, "
+            f"{self._against('shap_interaction', options)}."
+        )
+
+    def _method_breakdown(self, options: dict[str, Any]) -> Iterator[str]:
+        order = "in a given order" if options.get("order") else "in the order of their lone effects"
+        yield (
+            f"Break-down profiles {self.cite('Biecek and Burzykowski, 2021')} fixed the features "
+            f"{order}, {self._against('breakdown', options)}."
+        )
+
+    def _method_ale(self, options: dict[str, Any]) -> Iterator[str]:
+        yield (
+            f"Accumulated local effects, or ALE {self.cite('Apley and Zhu, 2020')}, used up to "
+            f"{options.get('bins')} quantile bins."
+        )
+
+    def _method_pdp(self, options: dict[str, Any]) -> Iterator[str]:
+        yield (
+            f"Partial dependence {self.cite('Friedman, 2001')} was evaluated at up to "
+            f"{options.get('points')} quantiles."
+        )
+
+    def _method_permutationimportance(self, options: dict[str, Any]) -> Iterator[str]:
+        loss = str(self._attrs("permutation_importance").get("loss", options.get("loss")))
+        loss = _LOSSES.get(loss, loss)
+        groups = "each variable's lags" if options.get("groups") == "driver" else "groups of features"
+        together = f", with {groups} shuffled together" if options.get("groups") else ""
+        yield (
+            f"Permutation importance {self.cite('Breiman, 2001')} is the mean rise in {loss} over "
+            f"{options.get('repeats')} repeats{together}."
+        )
+        widened = (
+            f", widened for folds that share training data {self.cite('Nadeau and Bengio, 2003')}"
+            if self.model.get("cv")
+            else ""
+        )
+        yield f"Its one-sided test uses the variance among blocks of time{widened};"
+        yield (
+            f"the false discovery rate over cells was held at {FALSE_DISCOVERIES:.0%} "
+            f"{self.cite('Benjamini and Hochberg, 1995', 'Wilks, 2016')}."
+        )
+
+    def _method_lime(self, options: dict[str, Any]) -> Iterator[str]:
+        yield (
+            f"LIME {self.cite('Ribeiro et al., 2016')} used a kernel width of {options.get('kernel_width')}."
+        )
+        if "lime_r2" in self.digest.maps:
+            r2, cells = self.digest.maps["lime_r2"], self.digest.explained
+            yield (
+                f"Its local R² averaged {float(self.atlas.mean(r2, cells)):.2f}, and the cell's mean was "
+                f"below {ADEQUATE_R2} in {self.atlas.share(r2 < ADEQUATE_R2, cells)} of "
+                f"{self.atlas.whole}."
+            )
+
+    def _method_residuals(self, options: dict[str, Any]) -> Iterator[str]:
+        yield (
+            f"Skill was scored in each cell by the NSE {self.cite('Nash and Sutcliffe, 1970')} and "
+            f"KGE {self.cite('Gupta et al., 2009')}, and the residuals are shown in a panel of four "
+            "plots."
+        )
+        if self.digest.greyed.any():
+            yield (
+                f"Cells with an NSE of {labels.number(self.digest.min_skill)} or less were left out of "
+                "the summaries of drivers."
+            )
+
+    def _method_importance(self, options: dict[str, Any]) -> Iterator[str]:
+        if "measure" in self.digest.cube.coords:
+            names = listing(self.digest.cube["measure"].values)
+            yield (
+                f"Features were ranked by the importance measures {names} "
+                f"{self.cite('Cappelli and Grimaldi, 2023')}."
+            )
+
+    def _other_method(self, options: dict[str, Any]) -> Iterator[str]:
+        settings = ", ".join(f"{key}={value}" for key, value in options.items() if key != "name")
+        yield f"The method {options['name']}({settings}) was also applied."
+
+    def _curves(self) -> Iterator[str]:
+        """xaiHydro asks which kind of curve was used, and why."""
+        if "max_correlation" not in self.digest.maps:
+            return
+        tied = (self.digest.maps["max_correlation"] > CORRELATED).any("feature")
+        if not (tied & self.digest.trusted).any():
+            yield f"No two features had |r| above {CORRELATED}, so ALE and partial dependence are both sound."
+            return
+        where = "" if self.atlas.single else f" in {self.atlas.share(tied)} of {self.atlas.scope}"
+        yield f"Some features had |r| above {CORRELATED}{where},"
+        if "ale" in self.digest.cube:
+            yield (
+                "so ALE is preferred to partial dependence, which would evaluate combinations that "
+                "never occur."
+            )
+        else:
+            yield "where partial dependence evaluates combinations that never occur and ALE would be sounder."
+
+    def _closing(self) -> Iterator[str]:
+        if not self.atlas.single:
+            yield (
+                "Statistics over cells are weighted by area."
+                if self.digest.by_area
+                else "All cells count equally, as their areas are not known."
+            )
+        seed, fit_seed = self.study.provenance.get("seed"), self.model.get("seed")
+        yield f"The random seed was {seed}" + (
+            f" ({fit_seed} for fitting)." if fit_seed not in (None, seed) else "."
+        )
+        versions = {
+            key.replace("_", "-"): value for key, value in self.study.provenance.get("versions", {}).items()
+        }
+        software = f"xaihydro-grid {versions.get('xaihydro-grid', '')}".strip()
+        yield (
+            f"The analysis was made with {software}, and is reported after the checklist of xaiHydro "
+            f"{self.cite('Islam et al., 2026')}."
+        )
