@@ -16,10 +16,10 @@ FEATURES = np.array(["rain", "température", "P/PET"], dtype=object)
 BLOCKS = 12
 
 
-def _pass_gate(log):
+def _pass_gate(log, free_calls=5):
     """Files in the log folder steer this, so that the same graph can fail once and then succeed."""
     folder = Path(log)
-    if calls(folder) >= 5:
+    if calls(folder) >= free_calls:
         if (folder / "fail").exists():
             raise RuntimeError("the model failed")
         while (folder / "hold").exists():
@@ -39,7 +39,7 @@ class GatedRegression:
         self.log = str(log)
 
     def fit(self, rows, target):
-        _pass_gate(self.log)
+        _pass_gate(self.log, free_calls=14)
         self.slopes = np.linalg.lstsq(rows, target)[0]
 
     def predict(self, rows):

@@ -109,7 +109,7 @@ def test_the_client_may_be_killed(client, source, tmp_path):
             wait_for(lambda: len(list(log.glob("held-*"))) == 2 or run.poll())
         finally:
             run.kill()
-    state = progress(path)
+    before, state = calls(log), progress(path)
     assert 0 < state.done < state.total == BLOCKS
     assert not path.exists()
 
@@ -118,7 +118,7 @@ def test_the_client_may_be_killed(client, source, tmp_path):
             xg.save(gated_job(source, log, **change), path, resume=True)
     (log / "hold").unlink()  # the dead client's last tasks now run on, beside the new ones
     xg.save(gated_job(source, log), path, resume=True)
-    assert calls(log) <= 23 + 2 * 2  # each land cell is fitted once, but for the block that each worker held
+    assert calls(log) - before <= 2 * (BLOCKS - state.done) + 2 * 2  # two fits a block; each worker held one
     assert_holds(path, gated_job(source, log))
 
 

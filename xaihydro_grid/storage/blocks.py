@@ -64,7 +64,7 @@ def count_blocks(data: xr.Dataset) -> int:
     return sum(next(iter(group.values())).data.npartitions for group in _groups(data))
 
 
-def write_blocks(data: xr.Dataset, run: Run, *, progress: bool) -> None:
+def write_blocks(data: xr.Dataset, run: Run, *, scheduler: str | None, progress: bool) -> None:
     """Compute and write, in one pass, every block that has no receipt yet."""
     done = run.done()
     writes: list[Any] = [_write_group(group, number, run) for number, group in enumerate(_groups(data))]
@@ -80,7 +80,7 @@ def write_blocks(data: xr.Dataset, run: Run, *, progress: bool) -> None:
     layer: Any = {(name, position): key for position, key in enumerate(keys)}
     graph = HighLevelGraph.from_collections(name, layer, dependencies=writes)
     pending = da.Array(graph, name, chunks=((1,) * len(keys),), dtype=bool)
-    (_with_bar(pending) if progress else pending).compute()
+    (_with_bar(pending, scheduler) if progress else pending).compute(scheduler=scheduler)
 
 
 def _groups(data: xr.Dataset) -> list[dict[str, xr.Variable]]:
@@ -138,11 +138,11 @@ def _array(path: Path) -> zarr.Array:
     return zarr.open_array(path, mode="r+", zarr_format=3).with_config({"write_empty_chunks": True})
 
 
-def _with_bar(pending: da.Array) -> da.Array:
+def _with_bar(pending: da.Array, scheduler: str | None) -> da.Array:
     import distributed  # slow to import, and not needed otherwise
 
     with ProgressBar(out=sys.stderr):  # which local schedulers call, and a cluster ignores
-        started = pending.persist()
+        started = pending.persist(scheduler=scheduler)
     if distributed.futures_of(started):
         with redirect_stdout(sys.stderr):
             distributed.progress(started, notebook=False)

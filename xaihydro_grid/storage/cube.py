@@ -58,15 +58,7 @@ def save(
             f"save takes a Dataset or DataArray, not {type(cube).__name__}; for models use save_model."
         )
     netcdf = Path(path).suffix.lower() in _NETCDF_SUFFIXES
-    write(
-        cube,
-        target,
-        "cube",
-        netcdf=netcdf,
-        overwrite=overwrite,
-        resume=resume,
-        progress=progress,
-    )
+    write(cube, target, "cube", netcdf=netcdf, overwrite=overwrite, resume=resume, progress=progress)
 
 
 def open_cube(path: PathLike) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """How far the writing of a cube has come."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +33,8 @@ def progress(path: PathLike) -> Progress:
     """
     target = local_path(path)
     if run := unfinished_run(target):
-        manifest = run.manifest
-        return Progress(False, len(run.done()), manifest["blocks"], manifest["provenance"])
+        with suppress(FileNotFoundError):  # it has just finished
+            manifest = run.manifest
+            return Progress(False, len(run.done()), manifest["blocks"], manifest["provenance"])
     manifest = finished_manifest(target)
     return Progress(True, manifest["blocks"], manifest["blocks"], manifest["provenance"])

@@ -91,6 +91,8 @@ def write(
         provenance = _provenance(data.attrs)
         status = data.data_vars.get("status", xr.DataArray())
         has_lazy_status = status.chunks and "explained" in status.attrs.get("flag_meanings", "")
+        # What is in memory already need not travel to a cluster.
+        scheduler = None if any(array.chunks is not None for array in data.values()) else "threads"
         data = uniform_blocks(data)
         inputs = input_paths(data)
         data, layout = encode(data)
@@ -115,7 +117,7 @@ def write(
             run = _begin(data, target, wanted | {"blocks": blocks, "overwrite": overwrite}, netcdf=netcdf)
         if not run.product.exists():
             try:
-                write_blocks(prepare(data, run), run, progress=progress)
+                write_blocks(prepare(data, run), run, scheduler=scheduler, progress=progress)
             except BaseException:
                 if not run.done():
                     run.discard()
