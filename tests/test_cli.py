@@ -16,7 +16,8 @@ from sklearn.linear_model import LinearRegression
 
 import xaihydro_grid as xg
 from xaihydro_grid.cli import main
-from xaihydro_grid.cli.job import ESTIMATORS, Fitting, method_classes
+from xaihydro_grid.cli.estimators import ESTIMATORS, Fitting
+from xaihydro_grid.cli.job import method_classes
 from xaihydro_grid.storage import blocks, sources
 
 JOB = {
@@ -139,7 +140,7 @@ def test_paths_are_relative_to_the_job(data, tmp_path, monkeypatch):
         ({"data": "era5"}, "no file, and there is no data_catalog.yaml"),
         ({"output": "data.nc"}, "already exists"),
         ({"output": "cube.csv"}, r"\.zarr or \.nc"),
-        ({"report": "job.yaml"}, r"end in \.html"),
+        ({"report": "job.yaml"}, r"name in \.html"),
     ],
 )
 def test_a_mistake_gets_one_line_before_any_work(changes, message, tmp_path, no_compute):
@@ -311,10 +312,12 @@ def test_nothing_is_replaced_unasked(tmp_path):
     run()
     assert "already exists" in refusal("run", "job.yaml")
     (tmp_path / "cube.html").write_text("mine")
-    assert "already exists" in refusal("report", "cube.zarr")
-    assert "already exists" in refusal("run", write_job(output="cube.nc", report="true"))
+    assert "not a report" in refusal("report", "cube.zarr")
+    assert "not a report" in refusal("run", write_job(report="true"), "--overwrite")
     assert (tmp_path / "cube.html").read_text() == "mine"
-    assert command("report", "cube.zarr", "--overwrite").exit_code == 0
+    (tmp_path / "cube.html").unlink()
+    assert command("report", "job.yaml").exit_code == 0
+    assert "already exists" in refusal("run", write_job(output="cube.nc", report="true"))
     assert "<html" in (tmp_path / "cube.html").read_text(encoding="utf-8")
 
 
@@ -338,8 +341,9 @@ def test_check_estimates_and_writes_nothing(model, tmp_path):
     )
 
 
-def test_the_demo_keeps_a_report_that_is_not_its_own(tmp_path):
-    (tmp_path / "report.html").write_text("mine")
+def test_the_demo_keeps_a_figure_that_is_not_its_own(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / "hovmoller.png").write_text("mine")
     for _ in range(2):
         assert "already exists" in refusal("demo", "--out", ".")
 

@@ -11,12 +11,12 @@ import xaihydro_grid as xg
 from xaihydro_grid.cli import main
 
 
-def run_both(folder, job, X, y):
+def run_both(folder, job, X, y, cv=2):
     settings = {
         "model": {
             "estimator": "DecisionTreeRegressor",
             "parameters": {"max_depth": 4, "min_samples_leaf": 5},
-            "cv": 2,
+            "cv": cv,
         },
         "methods": ["SHAP", {"ALE": {"bins": 5}}, {"PermutationImportance": {"repeats": 2}}, "Residuals"],
         "seed": 1,
@@ -29,7 +29,7 @@ def run_both(folder, job, X, y):
     )
     assert "Skipped" not in result.output
 
-    model = xg.fit(DecisionTreeRegressor(max_depth=4, min_samples_leaf=5), X, y, cv=2, rng=1)
+    model = xg.fit(DecisionTreeRegressor(max_depth=4, min_samples_leaf=5), X, y, cv=cv, rng=1)
     methods = [xg.SHAP(), xg.ALE(bins=5), xg.PermutationImportance(repeats=2), xg.Residuals()]
     xg.save(xg.explain(model, X, y, methods=methods, rng=1), folder / "library.zarr")
     cube = xg.open_cube(folder / "cube.nc").load()
@@ -54,7 +54,7 @@ def test_bali(real_data, tmp_path):
     path = real_data / "real" / "terraclimate_bali_1958_2024.nc"
     data = xr.open_dataset(path, chunks={})
     job = {"data": str(path), "predictors": ["ppt", "tmax", "tmin"], "target": "pet"}
-    cube = run_both(tmp_path, job, xg.predictors(data[["ppt", "tmax", "tmin"]]), data.pet)
+    cube = run_both(tmp_path, job, xg.predictors(data[["ppt", "tmax", "tmin"]]), data.pet, cv=3)
     assert (cube.status == 0).sum() == 319
     assert median_skill(cube) > 0.3
     assert drawn(tmp_path) == {"dominant_driver", "hovmoller"}
@@ -80,6 +80,8 @@ def test_delaware(real_data, tmp_path):
     data = xr.merge(
         xr.open_dataset(folder / f"{name}.nc", chunks={}) for name in [*drivers, "ssr_to_gw", "soil_to_gw"]
     )
+    units = xr.open_dataset(folder / "parameters_dis_hru.nc").swap_dims(nhru="nhm_id")
+    data = data.assign_coords(units[["hru_lat", "hru_lon"]].data_vars)
     rolling = {"prcp": {3: "sum", 30: "sum"}}
     job = {
         "data": str(folder / "*.nc"),
@@ -93,5 +95,5 @@ def test_delaware(real_data, tmp_path):
     )
     assert (cube.status == 0).sum() == 761
     assert cube.shap.units == "inches"
-    np.testing.assert_array_equal(cube.hru_lat, xr.open_dataset(folder / "parameters_dis_hru.nc").hru_lat)
+    np.testing.assert_array_equal(cube.hru_lat, units.hru_lat)
     assert drawn(tmp_path) == {"dominant_driver", "hovmoller"}

@@ -98,8 +98,7 @@ def status(cube: Path) -> None:
 @click.option(
     "--out", "-o", type=_PATH, metavar="FILE", help="The page to write.  [default: CUBE's name, with .html]"
 )
-@click.option("--overwrite", is_flag=True, help="Replace an earlier page.")
-def report(cube: Path, out: Path | None, overwrite: bool) -> None:
+def report(cube: Path, out: Path | None) -> None:
     """Write the HTML report of a saved CUBE.
 
     A job file stands for its output.
@@ -108,4 +107,4 @@ def report(cube: Path, out: Path | None, overwrite: bool) -> None:
     from .running import report_cube
 
     cube = cube_of(cube)
-    report_cube(cube, out or cube.with_suffix(".html"), overwrite=overwrite)
+    report_cube(cube, out or cube.with_suffix(".html"))

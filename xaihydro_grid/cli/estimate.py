@@ -20,9 +20,10 @@ from ..grid import axes
 from ..storage.cube import check_target
 from ..storage.settings import beside
 from . import one_line
-from .job import Fitting, Job
+from .estimators import Fitting
+from .job import Job
 from .plan import Plan
-from .running import describe, duration
+from .running import describe, duration, products_of
 
 _SAMPLE_BYTES = 2**28
 _PILOT_SECONDS = 1.0
@@ -37,6 +38,7 @@ def check_job(path: Path) -> None:
         check_target(output)
     except FileExistsError as error:  # the job is sound, and `run` has options for this
         taken = one_line(error)
+    products_of(job, path.parent)
     plan = Plan.of(job, path.parent)
     cube = plan.cube(seed=0)
     click.echo(describe(plan, cube))

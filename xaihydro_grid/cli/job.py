@@ -1,7 +1,6 @@
 """What a job file may say. Reading one checks its keys and values, and opens no data."""
 
 import dataclasses
-import pkgutil
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,36 +11,10 @@ from pydantic import Field
 import xaihydro_grid as xg
 
 from ..methods.base import Method
-from ..storage.settings import FileName, Integer, Number, Settings, Several, beside, require_known
-
-#: A job names its estimator from this list, so that a job file can run no other code.
-ESTIMATORS = {
-    name: module
-    for module, names in {
-        "sklearn.ensemble": [
-            kind + task
-            for kind in ("RandomForest", "ExtraTrees", "HistGradientBoosting", "GradientBoosting")
-            for task in ("Regressor", "Classifier")
-        ],
-        "sklearn.tree": ["DecisionTreeRegressor", "DecisionTreeClassifier"],
-        "sklearn.linear_model": [
-            "LinearRegression",
-            "Ridge",
-            "Lasso",
-            "ElasticNet",
-            "PoissonRegressor",
-            "TweedieRegressor",
-            "LogisticRegression",
-        ],
-        "xgboost": ["XGBRegressor", "XGBClassifier"],
-        "lightgbm": ["LGBMRegressor", "LGBMClassifier"],
-    }.items()
-    for name in names
-}
+from ..storage.settings import FileName, Integer, Label, Number, Settings, Several, beside, require_known
+from .estimators import Fitting, ModelFile, read_model
 
 _MOMENT = r"-?\d+(\.\d+)?|\d+-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\d|3[01])([T ]\d\d?(:\d\d){0,2})?)?"
-
-Label = pydantic.StrictInt | pydantic.StrictFloat | str
 
 
 def _check_period(period: Any) -> tuple[str, str]:
@@ -115,57 +88,6 @@ class Target(Settings):
     @property
     def terms(self) -> list[str]:
         return [term.strip() for term in self.variable.split("+")]
-
-
-class Fitting(Settings):
-    """An estimator to fit. The keys after ``parameters`` are those of `fit`, and have its defaults."""
-
-    estimator: str
-    parameters: dict[str, Any] = Field(default_factory=dict)
-    per: Literal["cell", "grid"] | None = None
-    cv: Integer | None = None
-    gap: Integer | None = None
-    target_class: Label | None = None
-
-    @pydantic.model_validator(mode="after")
-    def _check_estimator(self) -> Self:
-        require_known([self.estimator], ESTIMATORS, "estimator")
-        require_known(self.parameters, self._estimator_class()().get_params(), f"{self.estimator} parameter")
-        if hasattr(estimator := self.make_estimator(), "_parameter_constraints"):
-            estimator._validate_params()  # which scikit-learn would put off until the first fit
-        return self
-
-    def _estimator_class(self) -> Any:
-        module = ESTIMATORS[self.estimator]
-        try:
-            return pkgutil.resolve_name(f"{module}:{self.estimator}")
-        except ModuleNotFoundError:
-            raise ValueError(f"{self.estimator} needs {module}. Run: pip install {module}") from None
-
-    def make_estimator(self) -> Any:
-        return self._estimator_class()(**self.parameters)
-
-
-class ModelFile(Settings):
-    """A model fitted earlier. The keys after ``file`` are those of `wrap`, for a booster's own file."""
-
-    file: FileName
-    features: Several[str] | None = None
-    target_class: Label | None = None
-    output: Integer | None = None
-    units: str | None = None
-    missing_value: Number | None = None
-
-
-def _read_model(given: Any) -> Fitting | ModelFile | None:
-    if given is None or str(given).lower() == "none":
-        return None
-    if isinstance(given, str):
-        given = {"file" if "." in given or "/" in given else "estimator": given}
-    if isinstance(given, dict) and not {"estimator", "file"} & given.keys():
-        require_known(given, Fitting.model_fields | ModelFile.model_fields, "key")
-        raise ValueError("Give either 'estimator', to fit a model, or 'file', to load one.")
-    return (ModelFile if isinstance(given, dict) and "file" in given else Fitting).model_validate(given)
 
 
 class Reference(Settings):
@@ -258,7 +180,7 @@ class Job(Settings):
     select: dict[str, Label | list[Label]] = Field(default_factory=dict)
     predictors: Predictors
     target: Target | None = None
-    model: Annotated[Fitting | ModelFile | None, pydantic.PlainValidator(_read_model)] = None
+    model: Annotated[Fitting | ModelFile | None, pydantic.PlainValidator(read_model)] = None
     methods: Several[MethodCall]
     where: Where = Where()
     missing: Literal["skip", "model"] | None = None
@@ -292,8 +214,6 @@ class Job(Settings):
                 f"The target {self.target.variable!r} would predict itself. Take it out of "
                 "predictors.variables; to use its past, name it under lags alone."
             )
-        if isinstance(self.report, str) and not self.report.lower().endswith(".html"):
-            raise ValueError(f"report: The name must end in .html, unlike {self.report!r}.")
         return self
 
 

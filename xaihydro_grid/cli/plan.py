@@ -18,7 +18,8 @@ from ..grid.units import require_same_units
 from ..methods.base import Method
 from ..storage.settings import beside
 from .boosters import load_booster
-from .job import Fitting, Job, Mask, MethodCall, ModelFile, Target
+from .estimators import Fitting, ModelFile
+from .job import Job, Mask, MethodCall, Target
 from .selection import Variables, in_period, in_region, read_variables
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
@@ -16,6 +17,7 @@ import xaihydro_grid as xg
 
 from ..grid import axes
 from ..grid.status import Status
+from ..reporting.page import check_report_path
 from ..storage.cube import check_target
 from ..storage.progress import progress
 from ..storage.settings import beside
@@ -41,8 +43,8 @@ def run_job(
     job = Job.read(path)
     output, products = beside(path.parent, job.output), products_of(job, path.parent)
     check_target(output, overwrite=overwrite, resume=resume)
-    for product in products:
-        _require_free(product, overwrite=overwrite or resume)
+    if not (overwrite or resume) and (taken := [product for product in products if product.exists()]):
+        raise FileExistsError(f"{taken[0]} already exists. Choose another path, or use --overwrite.")
     plan = Plan.of(job, path.parent)
     cube = plan.cube(_seed(job, output, resume=resume))
     click.echo(describe(plan, cube))
@@ -80,12 +82,9 @@ def run_demo(folder: Path) -> None:
     click.echo(f"Open the report in a browser. To try other settings, edit {job}.")
 
 
-def report_cube(cube: Path, page: Path, *, overwrite: bool) -> None:
-    if page.suffix.lower() != ".html":
-        raise ValueError(f"The report's name must end in .html, unlike {page}.")
+def report_cube(cube: Path, page: Path) -> None:
     with xg.open_cube(cube) as saved:
-        _require_free(page, overwrite=overwrite)
-        _write(_report, saved, page.expanduser())
+        _write(xg.report, saved, page)
 
 
 def describe(plan: Plan, cube: xr.Dataset) -> str:
@@ -117,7 +116,8 @@ def products_of(job: Job, folder: Path) -> dict[Path, Product]:
             for draw in (_dominant_driver, _hovmoller)
         }
     if job.report:
-        products[output.with_suffix(".html") if job.report is True else beside(folder, job.report)] = _report
+        page = output.with_suffix(".html") if job.report is True else beside(folder, job.report)
+        products[check_report_path(page)] = xg.report
     return products
 
 
@@ -152,11 +152,6 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def _require_free(path: Path, *, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} already exists. Choose another path, or replace it with --overwrite.")
-
-
 def _outcome(cube: xr.Dataset) -> str:
     counts = np.bincount(cube["status"].values.astype(int).ravel(), minlength=len(Status))
     explained, *others = (
@@ -166,21 +161,12 @@ def _outcome(cube: xr.Dataset) -> str:
 
 
 def _write(make: Product, cube: xr.Dataset, path: Path) -> None:
-    import matplotlib  # slow to import, and best left until the job is known to be valid
-
-    matplotlib.use("agg")
+    plt.switch_backend("agg")
     make(cube, path)
     click.echo(f"Wrote {path}")
 
 
-def _report(cube: xr.Dataset, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    xg.report(cube, path)
-
-
 def _figure(draw: Callable[[xr.Dataset], Any], cube: xr.Dataset, path: Path) -> None:
-    import matplotlib.pyplot as plt
-
     try:
         draw(cube)
         path.parent.mkdir(parents=True, exist_ok=True)

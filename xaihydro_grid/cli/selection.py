@@ -13,9 +13,9 @@ from ..grid import axes
 from ..grid.align import align_cells
 from ..grid.time import label
 from ..storage.catalog import Catalog
-from ..storage.settings import beside, require_known
+from ..storage.settings import Label, beside, require_known
 from ..storage.sources import find_files, open_fields
-from .job import Job, Label, Period, Region
+from .job import Job, Period, Region
 
 Variables = dict[str, xr.DataArray]
 

@@ -17,6 +17,7 @@ Several = Annotated[
     pydantic.BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
     pydantic.Field(min_length=1),
 ]
+Label = pydantic.StrictInt | pydantic.StrictFloat | str
 FileName = Annotated[str, pydantic.Field(min_length=1)]
 
 MAX_VALUES = 10**6
