@@ -232,3 +232,10 @@ def test_units_that_differ_from_training_are_refused():
         model.predict(with_units("mm/day", "degC", ""))
     with pytest.raises(ValueError, match="'runoff' is in m s-1"):
         xg.explain(model, X, y.assign_attrs(units="m s-1"), methods=[xg.Residuals()])
+
+
+def test_members_share_their_cells_fit(seen):
+    X, y = grid(n_lat=1, n_lon=2)
+    members = X.expand_dims(member=3).chunk(member=1)
+    xg.fit(Spy(), X.chunk(), y, cv=None).predict(members).compute()
+    assert len(seen) == 2

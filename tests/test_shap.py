@@ -167,10 +167,9 @@ def test_sampling_adds_up_and_its_error_is_honest():
         cube = xg.explain(tangled, series(X[:10]), methods=[xg.SHAP(samples(X), nsim=50)], rng=seed)
         np.testing.assert_allclose(cube.shap.sum("feature") + cube.shap_base, tangled(X[:10]), atol=1e-10)
         np.testing.assert_allclose(cube.shap_base, tangled(X).mean())
-        np.testing.assert_allclose(
-            cube.shap[:, 7], exact[:, 7], atol=1e-10
-        )  # additive, so the correction is whole
-        scores.append(((cube.shap - exact) / cube.shap_se)[:, :7])
+        # Terms of up to two features leave nothing to chance.
+        np.testing.assert_allclose(cube.shap[:, 5:], exact[:, 5:], atol=1e-10)
+        scores.append(((cube.shap - exact) / cube.shap_se)[:, :5])
     assert 0.8 < np.std(scores) < 1.25
     assert cube.shap.attrs["estimate"] == "sampled"
 

@@ -44,8 +44,12 @@ class Blocks:
         cells: Iterable[Hashable],
         cell_bytes: float,
         cell_seconds: float = 0,
+        together: Iterable[Hashable] = (),
     ) -> "Blocks":
-        """Tile the cells by memory and by computing time. The user's chunks are split, never merged."""
+        """Tile the cells by memory and by computing time.
+
+        The user's chunks are split, and merged only along the dimensions to keep ``together``.
+        """
         if cell_bytes > MAX_CELL_BYTES:
             raise ValueError(
                 f"One cell would take {cell_bytes / 2**30:.1f} GiB; "
@@ -60,9 +64,14 @@ class Blocks:
         n_cells = math.prod(sizes.values())
         fewest = max(n_cells / _MANY_BLOCKS, min(_FEW_CELLS, n_cells / _FEW_CELLS))
         by_time = max(_BLOCK_SECONDS / cell_seconds, fewest) if cell_seconds else math.inf
-        room, tile = max(1.0, min(BLOCK_BYTES / cell_bytes, by_time)), {}
-        for done, dim in enumerate(sorted(sizes, key=lambda dim: chunks[dim])):
-            tile[dim] = _side(chunks[dim], sizes[dim], max(1, int(room ** (1 / (len(sizes) - done)) + 1e-9)))
+        room, tile = max(1.0, BLOCK_BYTES / cell_bytes), {}
+        for dim in together:
+            tile[dim] = _side(sizes[dim], sizes[dim], int(room))
+            room /= tile[dim]
+        room = max(1.0, min(room, by_time / math.prod(tile.values())))
+        for dim in sorted(sizes.keys() - tile.keys(), key=lambda dim: (chunks[dim], str(dim))):
+            share = room ** (1 / (len(sizes) - len(tile)))
+            tile[dim] = _side(chunks[dim], sizes[dim], max(1, int(share + 1e-9)))
             room /= tile[dim]
         return cls(
             time, sizes, {dim: tile[dim] for dim in sizes}, any(array.chunks is not None for array in arrays)

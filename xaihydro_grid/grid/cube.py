@@ -70,8 +70,7 @@ def build_cube(
     arrays = {
         o.name: (tuple(sizes[dim] for dim in o.dims), _dtype(o, inputs), "time" in o.dims) for o in outputs
     }
-    per_cell = "model0" in extras and extras["model0"].ndim > 0
-    job = Job(setup, tasks, rules, seed, arrays, per_cell, model.target_class if model else None)
+    job = Job(setup, tasks, rules, seed, arrays, model.target_class if model else None)
 
     blocks = _plan_blocks(job, model, inputs, extras)
     for name in {task.reference for task in tasks if task.reference and task.reference not in extras}:
@@ -207,10 +206,17 @@ def _plan_blocks(job: Job, model: "Model | None", inputs: Inputs, extras: dict[s
     )
     predictions = setup.n_times * sum(task.method.predictions_per_row(setup) for task in job.tasks)
     seconds = predictions * _PREDICTION_SECONDS[setup.model.kind if setup.model else "trees"]
-    if model and job.per_cell:
+    together = []
+    if model and model.seconds_per_fit and model.cells.ndim:
+        together = [dim for dim in inputs.cells if dim not in extras["model0"].dims]  # or each would fit anew
         seconds += model.seconds_per_fit * sum(name.startswith("model") for name in extras)
     return Blocks.of(
-        inputs.time, [*inputs.arrays, *map(xr.DataArray, extras.values())], inputs.cells, cell_bytes, seconds
+        inputs.time,
+        [*inputs.arrays, *map(xr.DataArray, extras.values())],
+        inputs.cells,
+        cell_bytes,
+        seconds,
+        together,
     )
 
 

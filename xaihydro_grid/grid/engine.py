@@ -1,6 +1,7 @@
 """The work of one block: find each cell's rows and model, call the methods, and fill their outputs."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,8 +56,6 @@ class Job:
     seed: int
     #: Each output's shape within a cell, its type, and whether it runs over time.
     arrays: dict[str, tuple[tuple[int, ...], Any, bool]]
-    #: Whether each cell has a model of its own.
-    per_cell: bool
     target_class: Any
 
 
@@ -83,15 +82,15 @@ def explain_block(job: Job, block: Block) -> dict[str, Array]:
         name: np.full((n_cells, *shape), np.nan, dtype) for name, (shape, dtype, _) in job.arrays.items()
     }
 
-    def ready() -> Iterator[_Series]:
-        for index in np.flatnonzero(np.diff(rows.starts)).tolist():
-            series = _series(job, rows, index, [mask[index] for mask in masks if mask.ndim > 1])
-            status[index] = Status.EXPLAINED if len(series.chosen[0]) else Status.NOT_SELECTED
-            if len(series.chosen[0]):
-                yield series
+    sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
+    for index in np.flatnonzero(np.diff(rows.starts)).tolist():
+        series = _series(job, rows, index, [mask[index] for mask in masks if mask.ndim > 1])
+        status[index] = Status.EXPLAINED if len(series.chosen[0]) else Status.NOT_SELECTED
+        if len(series.chosen[0]):
+            sharing[id(block["model0"][index]) if "model0" in block else 0].append(series)
 
     # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
-    for group in ([series] for series in ready()) if job.per_cell else filter(None, [list(ready())]):
+    for group in sharing.values():
         first = group[0].index
         models = [_resolve(block, name, first) for name in block if str(name).startswith("model")]
         if models and not isinstance(models[0], Fitted):

@@ -72,15 +72,20 @@ def sampled_shapley(
 
     control = credits(anchors, np.arange(len(source))).mean(axis=0)
     correction = control.mean(axis=0) - control[sample]
-    # What is linear in the background row has been balanced away, so it is no part of the error.
-    is_balanced = len(source) >= 2 * n_pairs >= 4 * (n_features + 1)
-    basis = np.linalg.qr(np.column_stack([np.ones(n_pairs), *(scores[sample].T if is_balanced else ())]))[0]
+    # A regression on the background rows removes what little imbalance is left, and tells the error.
+    drawn = scores[sample] if n_pairs >= 2 * (n_features + 1) else np.empty((n_pairs, 0))
+    imbalance = drawn.mean(axis=0)
+    slopes = np.linalg.pinv(drawn - imbalance, rtol=1e-4)
+    weights = 1 / n_pairs - imbalance @ slopes
+    noise = np.square(weights).sum() / (n_pairs - 1 - np.trace(slopes @ (drawn - imbalance)))
     values, errors = np.empty(rows.shape), np.empty(rows.shape)
     for part in batches(len(rows), n_pairs * 2 * n_features**2):
         estimates = credits(rows[part], sample) + correction
-        values[part] = estimates.mean(axis=1)
-        unexplained = estimates - basis @ (basis.T @ estimates)
-        errors[part] = np.sqrt(np.square(unexplained).sum(axis=1) / (n_pairs - basis.shape[1]) / n_pairs)
+        values[part] = weights @ estimates
+        unexplained = (
+            estimates - estimates.mean(axis=1, keepdims=True) - (drawn - imbalance) @ (slopes @ estimates)
+        )
+        errors[part] = np.sqrt(noise * np.square(unexplained).sum(axis=1))
     return values, errors
 
 
