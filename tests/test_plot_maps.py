@@ -48,8 +48,8 @@ def opened(path):
 def assert_painted(mesh, points):
     """Render the map, and compare the pixel at each (lon, lat) with the colour of its value."""
     ax = mesh.axes
-    for artist in ax.patches:
-        artist.set_visible(False)
+    for artist in [*ax.patches, *ax.artists]:  # land, coastlines and the graticule
+        artist.remove()
     ax.figure.canvas.draw()
     pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1]
     for lon, lat, value in points:
@@ -193,6 +193,12 @@ def test_titles_units_background_and_centring():
 )
 def test_units_are_typeset(units, pretty):
     assert labels.pretty_units(units) == pretty
+
+
+def test_hopeless_cells_do_not_wash_out_a_skill_map():
+    nse = field(lat=[0, 1], lon=[0, 1]).copy(data=[[-200, 0.1], [0.5, 0.9]]).assign_coords(metric="nse")
+    mesh = xg.plot.map(nse)
+    assert (mesh.norm.vmin, mesh.norm.vmax, mesh.colorbar.extend) == (-1, 1, "min")
 
 
 def test_categories_get_a_legend_and_keep_their_colours():

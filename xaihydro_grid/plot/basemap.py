@@ -88,9 +88,9 @@ class View:
             centre = 0 if projection is None else DEGREES.transform_point(0, 0, projection)[0]
             degree_ticks(ax.xaxis, "longitude", centre)
             degree_ticks(ax.yaxis, "latitude")
-        else:
+        elif not self.whole_earth:  # there the continents say it all, and projecting lines is slow
             ax.gridlines(
-                draw_labels=False if self.whole_earth else {"bottom": "x", "left": "y"},
+                draw_labels={"bottom": "x", "left": "y"},
                 **{f"{axis}label_style": {"size": 8} for axis in "xy"},
                 **{f"{axis}_inline": False for axis in "xy"},
                 rotate_labels=False,

@@ -15,6 +15,7 @@ PALETTE = (
     *("#332288", "#882255", "#999933"),
 )
 BLUE, RED, INK = "#2166AC", "#B2182B", "#222222"
+_EFFICIENCIES = {"nse", "kge", "climatology_skill"}
 _ATTRIBUTIONS = {"shap", "shap_interaction", "breakdown", "lime", "residual", "ale"}
 
 
@@ -91,6 +92,12 @@ def _continuous(
         low, high = least, most
     if vmin is None and data.name == "permutation_importance" and high > 0:
         vmin = 0  # what lies below is noise, not an effect of the other sign
+    if (
+        vmin is None
+        and vmax is None
+        and set(np.ravel(data.coords.get("metric", "")).tolist()) <= _EFFICIENCIES
+    ):
+        vmin, vmax, cmap = -1, 1, cmap or "RdBu"  # 1 is perfect, and a few cells may be at -200
     signed = least < 0 and (most > 0 or data.name in _ATTRIBUTIONS) if vmin is None else vmin < 0
     if signed:
         reach = next((abs(limit) for limit in (vmax, vmin) if limit), max(-low, high))

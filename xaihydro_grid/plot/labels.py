@@ -2,11 +2,14 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 
 from ..grid import axes
 
@@ -20,6 +23,8 @@ BACKGROUNDS = {
 _EXPONENT = re.compile(r"(?<=[A-Za-z)])(?<!\de)(?<![CN]O)(?<!CH)(?:\*\*|\^)?(-?[1-4])(?![\w.])")
 _SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
 _CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
+_SMALL_PRINT: dict[str, Any] = {"ha": "center", "va": "bottom", "fontsize": 8.5, "color": "0.35"}
+_ACRONYMS = {"nse", "kge", "pbias", "rmse", "mae"}
 _SELECTIONS = ("feature", "feature_2", "driver", "measure", "metric", "season", "month", "region", "member")
 
 
@@ -41,7 +46,7 @@ def with_units(name: object, units: object) -> str:
 
 def quantity(data: xr.DataArray) -> str:
     name = str(data.attrs.get("long_name", "" if data.name is None else data.name))
-    return name[:1].upper() + name[1:] if " " in name else name
+    return name[:1].upper() + name[1:] if " " in name or name in ("skill", "importance") else name
 
 
 def background(data: xr.DataArray) -> str:
@@ -70,7 +75,7 @@ def label_of(coordinate: xr.DataArray) -> str:
     if role := axes.position_role(coordinate):
         return degrees(value, role)
     if isinstance(value, str):
-        return value
+        return value.upper() if coordinate.name == "metric" and value in _ACRONYMS else value
     return f"{coordinate.name} {value:.8g}" if isinstance(value, float) else f"{coordinate.name} {value}"
 
 
@@ -90,24 +95,26 @@ def heading(data: xr.DataArray) -> str:
     return ": ".join(filter(None, [quantity(data), selection(data)]))
 
 
+def _wrapped(title: str, notes: Iterable[str], inches: float) -> tuple[str, list[str]]:
+    width = max(int(inches * 13), 24)
+    lines = [literal(line) for note in notes for line in textwrap.wrap(note, int(width * 1.3))]
+    return literal(textwrap.fill(title, width)), lines
+
+
 def set_title(ax: Axes, title: str, *notes: str) -> None:
     """A title, over lines of small print such as the background."""
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
-    width = max(int(inches * 12), 24)
-    lines = [line for note in notes for line in textwrap.wrap(note, int(width * 1.35))]
-    ax.set_title(literal(textwrap.fill(title, width)), fontsize=11, y=1, pad=7 + 11 * len(lines))
+    title, lines = _wrapped(title, notes, inches)
+    ax.set_title(title, fontsize=11, y=1, pad=7 + 11 * len(lines))
     if lines:
-        ax.annotate(
-            literal("\n".join(lines)),
-            (0.5, 1),
-            (0, 5),
-            xycoords="axes fraction",
-            textcoords="offset points",
-            ha="center",
-            va="bottom",
-            fontsize=8.5,
-            color="0.35",
-        )
+        ax.annotate("\n".join(lines), (0.5, 1), (0, 5), "axes fraction", "offset points", **_SMALL_PRINT)
+
+
+def set_suptitle(figure: Figure, title: str, *notes: str) -> None:
+    """The same over a grid of panels. Blank lines in the title keep room for the small print."""
+    title, lines = _wrapped(title, notes, 0.85 * figure.get_figwidth())
+    above = figure.suptitle(title + "\n " * len(lines), fontsize=11)
+    figure.add_artist(Annotation("\n".join(lines), (0.5, 0), xycoords=above, **_SMALL_PRINT))
 
 
 def describe(ax: Axes, what: str, data: xr.Dataset, values: xr.DataArray, *notes: str) -> None:

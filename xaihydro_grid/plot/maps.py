@@ -30,6 +30,7 @@ def map(
     row: Hashable | None = None,
     col_wrap: int | None = None,
     stipple: xr.DataArray | None = None,
+    stipple_label: str = "significant",
     low_skill: xr.DataArray | None = None,
     projection: ccrs.Projection | None = None,
     cmap: str | Colormap | None = None,
@@ -49,8 +50,9 @@ def map(
         Axes to draw on, with a cartopy projection or without.
     col, row, col_wrap
         Dimensions to make panels along, and the number of panels in a row. Panels share one scale.
-    stipple
-        A boolean field, such as :func:`~xaihydro_grid.significant` gives. True cells get a dot.
+    stipple, stipple_label
+        A boolean field, such as :func:`~xaihydro_grid.significant` gives, whose true cells get a dot;
+        and what the legend calls them.
     low_skill
         A boolean field, such as ``cube.skill.sel(metric="nse") < 0``. True cells are grey.
     projection
@@ -94,7 +96,7 @@ def map(
 
     keys: list[Any] = [Patch(color=LOW_SKILL, label="low skill")] if grey.any() else []
     if stipple is not None:
-        keys.append(Line2D([], [], color="black", marker=".", markersize=4, ls="", label="significant"))
+        keys.append(Line2D([], [], color="black", marker=".", markersize=4, ls="", label=stipple_label))
     return layout.draw(
         data, paint, scale, shape=view.shape, title=title, label=label, keys=keys, projection=view.projection
     )

@@ -134,8 +134,7 @@ class Layout:
         swatches = [Patch(color=scale.cmap(k), label=name) for k, name in enumerate(scale.categories)]
         if self.dims:
             result = self._grid(data, paint, shape, axes_options)
-            heading = "\n".join([textwrap.fill(title, int(result.fig.get_figwidth() * 10)), ". ".join(notes)])
-            result.fig.suptitle(labels.literal(heading.strip()), fontsize=11)
+            labels.set_suptitle(result.fig, title, *notes)
             if not swatches:
                 result.cbar = colorbar(scale, list(result.axs.flat), labels.literal(label))
             result.figlegend = legend(result.fig, [*swatches, *keys], loc="outside lower center")

@@ -93,9 +93,7 @@ def draw_bars(cells: xr.Dataset, name: str, ax: Axes | None = None, max_features
     if "measure" in cells.coords:
         what = cells["measure"].item()
     ax.set_xlabel(labels.with_units(what, attrs.get("units")))
-    labels.describe(
-        ax, "Importance" if name == "importance" else labels.quantity(cells[name]), cells, cells[name], *notes
-    )
+    labels.describe(ax, labels.quantity(cells[name]), cells, cells[name], *notes)
     return bars
 
 

@@ -141,7 +141,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
         text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
         close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
-        text += f" The runner-up comes within {_CLOSE:.0%} in {close} of {atlas.scope}." * (len(names) > 1)
+        text += f" In {close} of it, the runner-up is within {_CLOSE:.0%} of the leader." * (len(names) > 1)
     yield Finding("Drivers", f"{text} {study.question(share)}")
 
     columns = {"Mean share": mean_share.map(percent)}
