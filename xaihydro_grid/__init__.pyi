@@ -6,6 +6,8 @@ from .analysis.drivers import by_driver as by_driver
 from .analysis.drivers import dominant_driver as dominant_driver
 from .analysis.drivers import driver_share as driver_share
 from .analysis.extremes import events as events
+from .analysis.measures import agreement as agreement
+from .analysis.measures import ranks as ranks
 from .analysis.points import nearest as nearest
 from .analysis.points import point as point
 from .analysis.regions import driver_area as driver_area
@@ -22,23 +24,21 @@ from .grid.predictors import predictors as predictors
 from .methods.ale import ALE as ALE
 from .methods.base import Method as Method
 from .methods.base import Output as Output
+from .methods.breakdown import BreakDown as BreakDown
 from .methods.cell import Cell as Cell
 from .methods.cell import Setup as Setup
+from .methods.importance import Importance as Importance
+from .methods.lime import LIME as LIME
 from .methods.pdp import PDP as PDP
 from .methods.permutation import PermutationImportance as PermutationImportance
 from .methods.residuals import Residuals as Residuals
 from .methods.shap import SHAP as SHAP
 from .methods.shap import SHAPInteractions as SHAPInteractions
+from .reporting.page import report as report
+from .storage.catalog import Catalog as Catalog
 from .storage.cube import open_cube as open_cube
 from .storage.cube import save as save
 from .storage.model import open_model as open_model
 from .storage.model import save_model as save_model
 
 __version__: str
-from .analysis.measures import agreement as agreement
-from .analysis.measures import ranks as ranks
-from .methods.breakdown import BreakDown as BreakDown
-from .methods.importance import Importance as Importance
-from .methods.lime import LIME as LIME
-from .reporting.page import report as report
-from .storage.catalog import Catalog as Catalog

@@ -124,7 +124,7 @@ class Model:
             "features": ", ".join(self.features)
             if self.features
             else f"{self.n_features or 'any number'}, by position",
-            "predicts": " in ".join(filter(None, [record.get("target"), self.units]))
+            "predicts": f"{record.get('target') or 'a target'} [{self.units or 'no units'}]"
             if self.target_class is None
             else f"the probability of class {self.target_class!r}",
             "state": self.seconds_per_fit and "lazy: fitted whenever a result is computed",
