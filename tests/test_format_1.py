@@ -12,7 +12,7 @@ FOLDER = Path(__file__).parent / "fixtures" / "format-1"
 
 
 def predictors():
-    """What the fixtures were made from: 24 days of a 360-day calendar, in three land cells and one of ocean."""
+    """The fixtures' data: 24 days of a 360-day calendar, in three land cells and one of ocean."""
     days = np.arange(24.0)
     values = np.stack([days % 4, days % 3], axis=-1)[:, None, None] * np.ones((2, 2, 1))
     values[:, 0, 0] = np.nan

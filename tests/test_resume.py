@@ -275,6 +275,9 @@ def test_a_reader_never_gets_the_values_of_a_later_cube(path):
                 earlier.compute()
         else:
             xr.testing.assert_identical(earlier, make_cube())
+            earlier.close()  # so that it must be opened again, as on a worker
+            with pytest.raises(OSError, match="was replaced"):
+                earlier.compute()
 
 
 def test_checking_a_free_path_leaves_nothing(path, tmp_path):

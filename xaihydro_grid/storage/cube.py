@@ -8,6 +8,7 @@ from dask.base import tokenize
 
 from .blocks import streamed
 from .layout import decode
+from .netcdf import checked_file
 from .staging import claim
 from .target import Kind, PathLike, check_writable, local_path, read_header, write
 from .zarr_store import CheckedStore
@@ -80,8 +81,8 @@ def open_cube(path: PathLike) -> xr.Dataset:
 def open_result(path: Path, kind: Kind) -> xr.Dataset:
     layout, _ = read_header(path, kind)
     stored = xr.open_dataset(
-        CheckedStore(path) if path.is_dir() else path,  # type: ignore[arg-type]
-        engine="zarr" if path.is_dir() else "netcdf4",
+        CheckedStore(path) if path.is_dir() else checked_file(path),  # type: ignore[arg-type]
+        engine="zarr" if path.is_dir() else "store",
         decode_times=False,
         decode_timedelta=False,
         cache=False,

@@ -60,11 +60,12 @@ def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
 def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:
     """Undo `encode` on a file opened without decoding its times."""
     records = {name: record for name, record in layout["variables"].items() if name in stored.variables}
-    clocks: dict[Hashable, Any] = {name: _clock(record["dtype"]) for name, record in records.items()}
+    clocks: Any = dict.fromkeys(stored.variables, False)
+    clocks |= {name: _clock(record["dtype"]) for name, record in records.items()}
     data = xr.decode_cf(
         stored,
         mask_and_scale=False,
-        decode_times={name: clocks.get(name, False) for name in stored.variables},
+        decode_times=clocks,
         decode_timedelta=xr.coders.CFTimedeltaCoder(decode_via_units=False),
     )
     restored = {name: _decode_variable(data.variables[name], record) for name, record in records.items()}

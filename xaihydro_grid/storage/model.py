@@ -62,7 +62,7 @@ def save_model(
     blocks = Blocks.of(None, [cells], cells.dims, BLOCK_BYTES / _CELLS_PER_FILE)
     models = blocks.cut(cells.variable)
 
-    def variables(folder: Path | None) -> dict[str, xr.Variable]:
+    def variables(folder: Path) -> dict[str, xr.Variable]:
         index = da.map_blocks(
             partial(_write_records, folder, tuple(trusted)),
             models,
@@ -84,7 +84,10 @@ def save_model(
             {name: data[name].variable.copy(data=v.data) for name, v in variables(folder).items()}
         )
 
-    data = xr.Dataset(variables(None), cells.coords, _describe(model)).assign_coords(record_field=_FIELDS)
+    # These tasks only describe the result: `prepare` gives the ones that run.
+    data = xr.Dataset(variables(Path(RECORDS)), cells.coords, _describe(model)).assign_coords(
+        record_field=_FIELDS
+    )
     if model.times is not None:
         data = data.assign_coords({model.times.dims[0]: model.times.variable})
     write(

@@ -6,9 +6,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 import xarray as xr
-from xarray.backends import NetCDF4DataStore
+from xarray.backends import CachingFileManager, NetCDF4DataStore
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..grid.axes import is_time, position_role
@@ -18,6 +19,18 @@ from .zarr_store import staged_array
 
 #: CDO reads one map at a time, so chunks span only as many time steps as it takes to hold this many values.
 _CHUNK_VALUES = 2**14
+
+
+def checked_file(path: Path) -> NetCDF4DataStore:
+    """A reader that stays with this very file. xarray's own goes by path, and so can mix up old and new."""
+    written = path.stat().st_mtime_ns
+    return NetCDF4DataStore(CachingFileManager(_open_unchanged, str(path), written, lock=NETCDF4_PYTHON_LOCK))
+
+
+def _open_unchanged(path: str, written: int) -> netCDF4.Dataset:
+    if Path(path).stat().st_mtime_ns != written:
+        raise OSError(f"{path} was replaced after it was opened. Open it again.")
+    return netCDF4.Dataset(path)
 
 
 def check_netcdf(data: xr.Dataset, run: Run) -> None:

@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -96,15 +96,18 @@ def claim(target: Path) -> Iterator[None]:
         raise FileExistsError(
             f"Another run is writing {target}. Wait for it to end, or choose another path."
         ) from None
-    try:
+    with ExitStack() as afterwards:
+        afterwards.callback(lock.release)
+        afterwards.callback(_vacate, folder)
+        afterwards.callback(_tidy, target)
         _tidy(target)
         yield
-    finally:
-        _tidy(target)
-        with suppress(OSError):  # the folder stays if it holds an unfinished run, or anything not ours
-            (folder / _LOCK).unlink()
-            folder.rmdir()
-        lock.release()
+
+
+def _vacate(folder: Path) -> None:
+    with suppress(OSError):  # the folder stays if it holds an unfinished run, or anything not ours
+        (folder / _LOCK).unlink()
+        folder.rmdir()
 
 
 def _runs(target: Path) -> list[Run]:

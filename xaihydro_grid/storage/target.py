@@ -14,7 +14,7 @@ from .blocks import count_blocks, uniform_blocks, write_blocks
 from .graphs import input_paths
 from .identity import identify, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
-from .netcdf import check_netcdf, finish_netcdf
+from .netcdf import check_netcdf, checked_file, finish_netcdf
 from .staging import Run, claim, staging_folder, unfinished_run
 from .zarr_store import create_store, finish_store, root_metadata, staged_array, strangers
 
@@ -178,7 +178,7 @@ def _is_empty(path: Path) -> bool:
 
 
 def _netcdf_attributes(path: Path) -> dict[str, Any]:
-    with xr.backends.NetCDF4DataStore.open(str(path)) as file:
+    with checked_file(path) as file:
         return dict(file.get_attrs())
 
 
