@@ -355,6 +355,12 @@ def test_a_time_axis_of_plain_numbers_under_any_name(data):
     assert xg.open_cube("cube.zarr").step.values.tolist() == list(range(10, 50))
 
 
+def test_an_ensemble_gets_its_figures(data, tmp_path):
+    data.expand_dims(member=[1, 2]).to_netcdf("members.nc")
+    run(data="members.nc", figures="true")
+    assert len(list((tmp_path / "cube_figures").iterdir())) == 2
+
+
 def test_demo(tmp_path):
     result = command("demo")
     assert result.exit_code == 0, result.output

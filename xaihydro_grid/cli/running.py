@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ import xaihydro_grid as xg
 
 from ..grid import axes
 from ..grid.status import Status
+from ..plot.placement import map_dims
 from ..reporting.page import check_report_path
 from ..storage.cube import check_target
 from ..storage.progress import progress
@@ -175,9 +176,21 @@ def _figure(draw: Callable[[xr.Dataset], Any], cube: xr.Dataset, path: Path) -> 
         plt.close()
 
 
+def _members(cube: xr.Dataset) -> Hashable | None:
+    """The cell dimension that a map does not span, such as an ensemble's. It gets a panel for each value."""
+    status = cube["status"]
+    if not (spanned := map_dims(status)):
+        raise ValueError(
+            "There are no positions to draw. If variables hold them, name these under 'coordinates'."
+        )
+    return next((dim for dim, size in status.sizes.items() if dim not in spanned and size > 1), None)
+
+
 def _dominant_driver(cube: xr.Dataset) -> None:
-    xg.plot.map(xg.dominant_driver(cube))
+    members = _members(cube)
+    xg.plot.map(xg.dominant_driver(cube), col=members, col_wrap=4 if members else None)
 
 
 def _hovmoller(cube: xr.Dataset) -> None:
-    xg.plot.hovmoller(xg.by_driver(cube), col="driver", col_wrap=2)
+    members = _members(cube)
+    xg.plot.hovmoller(xg.by_driver(cube), col="driver", row=members, col_wrap=None if members else 2)
