@@ -300,7 +300,7 @@ def test_clusters_give_the_same_cube():
 
 
 def test_a_failed_figure_leaves_the_cube_and_the_other_figure(tmp_path, monkeypatch):
-    monkeypatch.setattr(xg.plot, "map", lambda field: 1 / 0)
+    monkeypatch.setattr(xg.plot, "map", lambda field, **options: 1 / 0)
     result = command("run", write_job(figures="true"))
     assert result.exit_code == 0
     assert "Skipped dominant_driver.png: ZeroDivisionError" in result.stderr

@@ -187,8 +187,7 @@ def _members(cube: xr.Dataset) -> Hashable | None:
 
 
 def _dominant_driver(cube: xr.Dataset) -> None:
-    members = _members(cube)
-    xg.plot.map(xg.dominant_driver(cube), col=members, col_wrap=4 if members else None)
+    xg.plot.map(xg.dominant_driver(cube), col=_members(cube))
 
 
 def _hovmoller(cube: xr.Dataset) -> None:
