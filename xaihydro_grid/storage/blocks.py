@@ -141,10 +141,11 @@ def _array(path: Path) -> zarr.Array:
 def _with_bar(pending: da.Array, scheduler: str | None) -> da.Array:
     import distributed  # slow to import, and not needed otherwise
 
-    with ProgressBar(out=sys.stderr):  # which local schedulers call, and a cluster ignores
+    seconds = 0.1 if sys.stderr.isatty() else 1.0  # every redraw stays in a batch job's log
+    with ProgressBar(out=sys.stderr, dt=seconds):  # which local schedulers call, and a cluster ignores
         started = pending.persist(scheduler=scheduler)
     if distributed.futures_of(started):
         with redirect_stdout(sys.stderr):
-            distributed.progress(started, notebook=False)
+            distributed.progress(started, notebook=False, interval=seconds)
             print()
     return started
