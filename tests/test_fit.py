@@ -158,7 +158,8 @@ def test_a_failure_names_the_cell():
     X, y = grid()
     y[7, 1, 2] = -1
     with pytest.raises(
-        ValueError, match=r"Fitting failed in the cell at lat=15.0, lon=20.1\d*: .*are negative"
+        ValueError,
+        match=r"Fitting or reading the model failed in the cell at lat=15.0, lon=20.1\d*: .*are negative",
     ):
         xg.fit(RandomForestRegressor(2, criterion="poisson"), X.chunk(), y).predict(X).compute()
     X[3, 2, 0, 0] = 99

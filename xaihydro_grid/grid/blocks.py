@@ -139,9 +139,7 @@ class Blocks:
         results, calls = np.empty(tuple(map(len, self.chunks)), object), {}
         for index, part in self._parts():
             if only is None or only[index]:
-                calls[index] = [
-                    v.values[(*(part.get(dim, slice(None)) for dim in v.dims), ...)] for v in inputs.values()
-                ]
+                calls[index] = [v.isel(part, missing_dims="ignore").values for v in inputs.values()]
         if len(calls) > 1:
             shared = dask.delayed(setting, traverse=False)
             found = dask.compute(*(dask.delayed(_call)(shared, *arrays) for arrays in calls.values()))

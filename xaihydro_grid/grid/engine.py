@@ -107,7 +107,7 @@ def _resolve(block: Block, name: Any, index: int) -> Any:
     try:
         return model() if callable(model) else model
     except Exception as error:
-        raise failure("Fitting", block, index, error) from error
+        raise failure("Fitting or reading the model", block, index, error) from error
 
 
 def _series(job: Job, rows: Rows, index: int, masks: list[Array]) -> _Series:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, inner_kernel
 from .trees import IN_SET, Trees
 
 MAX_BITS = 16
 
 
-@kernel
+@inner_kernel
 def mark_strays(
     trees: Trees, split: int, go_left: bool, bit: int, codes: Array, start: int, words: Array
 ) -> None:
@@ -28,7 +28,7 @@ def mark_strays(
             words[r] |= if_left if narrow(codes[feature, first + r] - low) <= span else if_right
 
 
-@kernel
+@inner_kernel
 def sum_subsets(values: Array, width: int) -> None:
     """Replace each of the first 2**width entries by the sum over its subsets."""
     size, stride = np.uint64(1 << width), np.uint64(1)

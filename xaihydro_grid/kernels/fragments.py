@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .conditions import mark_strays
-from .jit import Array, int64, kernel
+from .jit import Array, inner_kernel, int64, kernel
 from .trees import Paths, Trees
 
 
@@ -19,7 +19,7 @@ class Fragments(NamedTuple):
     bit: Array
 
 
-@kernel
+@inner_kernel
 def count_tests(paths: Paths, root: int) -> int:
     return paths.width[root] + (paths.end[root] - root) // 2
 
@@ -51,7 +51,7 @@ def cut_fragments(trees: Trees, paths: Paths, fuse_tests: int, max_width: int, f
     return Fragments(roots[:count], bit)
 
 
-@kernel
+@inner_kernel
 def find_outcomes(
     trees: Trees, paths: Paths, bits: Array, root: int, codes: Array, start: int, outcomes: Array
 ) -> None:

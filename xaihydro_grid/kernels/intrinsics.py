@@ -29,14 +29,14 @@ def lane_rows(count: int) -> Array:
     return memory[skip : skip + count * LANES].reshape(count, LANES)
 
 
-def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, length: int) -> Any:
+def row_address(context: Any, builder: Any, kind: Any, array: Any, row: Any, length: int) -> Any:
     """The address of one row of an array, as a vector."""
     vector = ir.VectorType(context.get_data_type(kind.dtype), length)
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
 
 
-def _as_bits(builder: Any, flags: Any) -> Any:
+def as_bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(FLAGS)), ir.IntType(64))
 
 
@@ -45,10 +45,10 @@ def add_rows(_: Any, totals: Any, row: Any, table: Any, entries: Any) -> Any:
     """``totals[row] += sum(table[entry] for entry in entries)``, on rows of LANES."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target = _row(context, builder, totals, args[0], args[1], LANES)
+        target = row_address(context, builder, totals, args[0], args[1], LANES)
         total = builder.load(target, align=4)
         for k in range(entries.count):
-            entry = _row(context, builder, table, args[2], builder.extract_value(args[3], k), LANES)
+            entry = row_address(context, builder, table, args[2], builder.extract_value(args[3], k), LANES)
             total = builder.fadd(total, builder.load(entry, align=4))
         builder.store(total, target, align=4)
 
@@ -56,30 +56,18 @@ def add_rows(_: Any, totals: Any, row: Any, table: Any, entries: Any) -> Any:
 
 
 @intrinsic
-def disjoint_flags(_: Any, table: Any, row: Any, words: Any) -> Any:
-    """Bit k says whether ``table[row, k] & words[k] == 0``, on rows of FLAGS."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.load(_row(context, builder, table, args[0], args[1], FLAGS), align=8)
-        second = builder.load(_row(context, builder, words, args[2], ir.IntType(64)(0), FLAGS), align=8)
-        return _as_bits(builder, builder.icmp_unsigned("==", builder.and_(first, second), first.type(None)))
-
-    return types.int64(table, types.int64, words), generate
-
-
-@intrinsic
 def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
     """Bit k says whether ``low <= table[row, k] <= high``, on unsigned rows of FLAGS."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = builder.load(_row(context, builder, table, args[0], args[1], FLAGS), align=2)
+        values = builder.load(row_address(context, builder, table, args[0], args[1], FLAGS), align=2)
 
         def compare(operator: str, bound: Any) -> Any:
             first = builder.insert_element(values.type(None), bound, ir.IntType(32)(0))
             repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), FLAGS)(None))
             return builder.icmp_unsigned(operator, values, repeated)
 
-        return _as_bits(builder, builder.and_(compare(">=", args[2]), compare("<=", args[3])))
+        return as_bits(builder, builder.and_(compare(">=", args[2]), compare("<=", args[3])))
 
     return types.int64(table, types.int64, table.dtype, table.dtype), generate
 

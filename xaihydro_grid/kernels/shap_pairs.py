@@ -11,14 +11,14 @@ A *list* holds one line per row: its number, then a bit per failed condition, in
 import numpy as np
 
 from .intrinsics import count_bits, trailing_zeros
-from .jit import Array, kernel
+from .jit import Array, inner_kernel, kernel
 from .trees import Paths, Trees, describe_leaf, goes_left
 
 #: Looking for each row's partner costs the product of two lists, so it waits until one is short.
 _SHORT_LIST = 256
 
 
-@kernel
+@inner_kernel
 def _descend(trees: Trees, paths: Paths, child: int, codes: Array, above: Array, below: Array) -> None:
     """Copy a node's list to its child, marking the rows that go the other way."""
     parent = paths.parent[child]
@@ -32,7 +32,7 @@ def _descend(trees: Trees, paths: Paths, child: int, codes: Array, above: Array,
         below[k, word] |= np.int64(strays) << shift
 
 
-@kernel
+@inner_kernel
 def _overlap(rows: Array, k: int, others: Array, m: int) -> bool:
     both = rows[k, 1] & others[m, 1]
     for w in range(2, rows.shape[1]):
@@ -40,7 +40,7 @@ def _overlap(rows: Array, k: int, others: Array, m: int) -> bool:
     return both != 0
 
 
-@kernel
+@inner_kernel
 def _keep_partnered(rows: Array, others: Array) -> int:
     """Move the rows that have a partner to the front, and count them."""
     kept = 0
@@ -54,7 +54,7 @@ def _keep_partnered(rows: Array, others: Array) -> int:
     return kept
 
 
-@kernel
+@inner_kernel
 def _group(rows: Array, distinct: Array, group_of: Array, buckets: Array) -> int:
     """List each distinct set of failures once, with its count in place of a row number."""
     n_bits = 1
@@ -86,12 +86,12 @@ def _group(rows: Array, distinct: Array, group_of: Array, buckets: Array) -> int
     return count
 
 
-@kernel
+@inner_kernel
 def _fails(rows: Array, k: int, slot: int) -> int:
     return rows[k, 1 + slot // 64] >> (slot % 64) & 1
 
 
-@kernel
+@inner_kernel
 def _n_failed(rows: Array, k: int) -> int:
     count = 0
     for w in range(1, rows.shape[1]):
@@ -99,7 +99,7 @@ def _n_failed(rows: Array, k: int) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def _against_background(
     rows: Array, k: int, background: Array, focus: int, weights: Array, shares: Array
 ) -> None:
@@ -124,7 +124,7 @@ def _against_background(
         shares[slot] -= loss * _fails(rows, k, slot)
 
 
-@kernel
+@inner_kernel
 def _against_training(
     rows: Array, k: int, cover_share: Array, focus: int, quadrature: Array, shares: Array
 ) -> None:

@@ -16,13 +16,13 @@ import numpy as np
 from .conditions import MAX_BITS, sum_subsets
 from .fragments import Fragments, count_tests, find_outcomes
 from .intrinsics import LANES, add_rows, count_bits, lane_rows
-from .jit import Array, int64, kernel
+from .jit import Array, inner_kernel, int64, kernel
 from .trees import Paths, Trees, describe_leaf
 
 _TABLE_ROWS = 2**MAX_BITS
 #: Also bounds the float32 additions between two transfers to float64.
 _BATCH_FRAGMENTS = 256
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 8192
 
 
 class _Scratch(NamedTuple):
@@ -43,7 +43,7 @@ class _Scratch(NamedTuple):
     cover_share: Array
 
 
-@kernel
+@inner_kernel
 def _add_leaf(
     trees: Trees,
     paths: Paths,
@@ -117,7 +117,7 @@ def _add_leaf(
             table[entry, np.uint64(feature[slot])] += np.float32(common - gain[meets & ~np.uint64(1 << slot)])
 
 
-@kernel
+@inner_kernel
 def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: Array, n_lanes: int) -> int:
     """Give the fragment's features lanes. Return the lanes now in use, or -1 if they do not fit."""
     i = paths.end[root] - 1

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .intrinsics import FLAGS, disjoint_flags, trailing_zeros
-from .jit import Array, kernel
+from .intrinsics import FLAGS, trailing_zeros
+from .jit import Array, inner_kernel, int64, kernel
 from .trees import Trees, goes_left
+from .words import load, store, word_rows, zero_flags, zeros
 
 MAX_LEAVES = 64
 BUNDLE = FLAGS
+#: Rows whose masks are fetched together, so that the fetches overlap.
+_ROWS = 16
 
 
 class Masks(NamedTuple):
@@ -29,7 +32,8 @@ def build_masks(trees: Trees, first: Array) -> Masks:
     """``first`` is where each feature's codes start, and then the number of all codes."""
     n_trees = len(trees.starts) - 1
     n_bundles = -(-n_trees // BUNDLE)
-    allowed = np.ones((n_bundles, first[-1], BUNDLE), np.int64)  # spare trees have one leaf, worth nothing
+    allowed = word_rows(n_bundles * first[-1]).reshape(n_bundles, first[-1], BUNDLE)
+    allowed[-1] = 1  # spare trees have one leaf, worth nothing
     value = np.zeros((n_bundles, BUNDLE, MAX_LEAVES))
     below = np.empty(2 * MAX_LEAVES, np.int64)  # the leaves under each node
     column = np.empty(first[-1], np.int64)
@@ -53,24 +57,43 @@ def build_masks(trees: Trees, first: Array) -> Masks:
     return Masks(allowed, first, value)
 
 
+@inner_kernel
+def _leaf_value(value: Array, tree: int, leaf_bit: int) -> float:
+    return value[np.uint64(tree), np.uint64(trailing_zeros(leaf_bit))]
+
+
 @kernel
 def predict(masks: Masks, codes: Array) -> Array:
     """The sum of the leaves that each row of (row, feature) ``codes`` reaches."""
-    totals = np.zeros(len(codes))
-    leaves = np.empty(BUNDLE, np.int64)
+    totals, reached, first = np.zeros(len(codes)), word_rows(int64(_ROWS)), masks.first
     for bundle in range(len(masks.value)):
         allowed, value = masks.allowed[bundle], masks.value[bundle]
-        for r in range(len(codes)):
-            leaves[:] = -1
-            for feature in range(codes.shape[1]):
-                code = np.uint64(masks.first[feature] + codes[r, feature])
-                for tree in range(len(leaves)):
-                    leaves[tree] &= allowed[code, tree]
-            total = 0.0
-            for tree in range(BUNDLE):
-                total += value[tree, np.uint64(trailing_zeros(leaves[tree]))]
-            totals[r] += total
+        for start in range(0, len(codes), _ROWS):
+            count = min(_ROWS, len(codes) - start)
+            for r in range(count):
+                leaves = ~zeros()
+                for feature in range(codes.shape[1]):
+                    leaves = leaves & load(allowed, first[feature] + codes[np.uint64(start + r), feature])
+                store(reached, r, leaves)
+            for r in range(count):
+                total = 0.0
+                for tree in range(BUNDLE):
+                    total += _leaf_value(value, tree, reached[r, tree])
+                totals[start + r] += total
     return totals
+
+
+@kernel
+def _list_members(group_of: Array, n_groups: int) -> tuple[Array, Array]:
+    """The features group by group, with those in no group as a last one, and where each group starts."""
+    members, starts, count = np.empty(len(group_of), np.uint64), np.zeros(n_groups + 2, np.uint64), 0
+    for g in range(n_groups + 1):
+        for feature in range(len(group_of)):
+            if group_of[feature] == (g if g < n_groups else -1):
+                members[count] = feature
+                count += 1
+        starts[g + 1] = count
+    return members, starts
 
 
 @kernel
@@ -78,56 +101,47 @@ def predict_replaced(
     masks: Masks, codes: Array, pool: Array, donors: Array, group_of: Array, out: Array
 ) -> None:
     """Fill (row, alternative, group) ``out``. ``group_of`` gives each feature's group, or -1."""
-    n_rows, n_alternatives, n_groups = out.shape
-    members = np.empty(len(group_of), np.uint64)  # the features, group by group
-    group_starts = np.zeros(n_groups + 1, np.int64)
-    for g in range(n_groups):
-        group_starts[g + 1] = group_starts[g]
-        for feature in range(len(group_of)):
-            if group_of[feature] == g:
-                members[group_starts[g + 1]] = feature
-                group_starts[g + 1] += 1
-    # The leaves that the row's features rule out: one feature at least, or two groups at least.
-    ruled_out, twice = np.empty(BUNDLE, np.int64), np.empty(BUNDLE, np.int64)
-    by_group = np.empty((n_groups + 1, BUNDLE), np.int64)
-    own_leaf, own_value, choices = np.empty(BUNDLE, np.int64), np.empty(BUNDLE), np.empty(BUNDLE, np.int64)
-    replaced = np.empty(len(group_of), np.uint64)
+    (n_rows, n_alternatives, n_groups), first = out.shape, masks.first
+    members, group_starts = _list_members(group_of, n_groups)
+    ruled_out_by, reached = word_rows(n_groups + 1), word_rows(n_alternatives)
+    own_value = np.empty(BUNDLE)
     out[:] = 0
     for bundle in range(len(masks.value)):
         allowed, value = masks.allowed[bundle], masks.value[bundle]
         for r in range(n_rows):
-            by_group[:] = 0
-            for feature in range(len(group_of)):
-                g, code = group_of[feature], np.uint64(masks.first[feature] + codes[r, feature])
-                for tree in range(len(twice)):
-                    by_group[g, tree] |= ~allowed[code, tree]
-            for tree in range(len(twice)):
-                ruled_out[tree] = twice[tree] = by_group[-1, tree]  # features in no group never change
-            for g in range(n_groups):
-                for tree in range(len(twice)):
-                    twice[tree] |= ruled_out[tree] & by_group[g, tree]
-                    ruled_out[tree] |= by_group[g, tree]
-            own_total = 0.0
+            once = twice = zeros()  # the leaves that at least one group rules out, and at least two
+            for g in range(n_groups + 1):
+                ruled_out = zeros()
+                for m in range(group_starts[g], group_starts[g + 1]):
+                    ruled_out = ruled_out | ~load(allowed, first[members[m]] + codes[r, members[m]])
+                store(ruled_out_by, g, ruled_out)
+                once, twice = once | ruled_out, twice | (once & ruled_out)
+            own_leaf, own_total = ~once, 0.0
+            store(reached, 0, own_leaf)
             for tree in range(BUNDLE):
-                own_leaf[tree] = ~ruled_out[tree]
-                own_value[tree] = value[tree, np.uint64(trailing_zeros(own_leaf[tree]))]
+                own_value[tree] = _leaf_value(value, tree, reached[0, tree])
                 own_total += own_value[tree]
             for g in range(n_groups):
-                for tree in range(len(twice)):  # the leaves that all other groups allow
-                    choices[tree] = own_leaf[tree] | (by_group[g, tree] & ~twice[tree])
-                start, stop = np.uint64(group_starts[g]), np.uint64(group_starts[g + 1])
+                others_allow, always = own_leaf | (load(ruled_out_by, g) & ~twice), own_leaf
+                start, stop = group_starts[g], group_starts[g + 1]
+                feature, column = members[start], np.uint64(min(g, donors.shape[2] - 1))
                 for a in range(n_alternatives):
-                    # Only the trees in which a new value rules out the row's own leaf change.
-                    donor, moved = np.uint64(donors[r, a, min(g, donors.shape[2] - 1)]), 0
-                    for m in range(start, stop):
-                        replaced[m] = masks.first[members[m]] + pool[donor, members[m]]
-                        moved |= disjoint_flags(allowed, replaced[m], own_leaf)
-                    first, total = replaced[start], own_total
-                    while moved:
-                        t = np.uint64(trailing_zeros(moved))
-                        leaf = choices[t] & allowed[first, t]
-                        for m in range(start + np.uint64(1), stop):
-                            leaf &= allowed[replaced[m], t]
-                        total += value[t, np.uint64(trailing_zeros(leaf))] - own_value[t]
-                        moved &= moved - 1
-                    out[r, a, g] += total
+                    donor = np.uint64(donors[r, a, column])
+                    leaves = others_allow & load(allowed, first[feature] + pool[donor, feature])
+                    for m in range(start + np.uint64(1), stop):
+                        leaves = leaves & load(allowed, first[members[m]] + pool[donor, members[m]])
+                    store(reached, a, leaves)
+                    always = always & leaves
+                changing = zero_flags(always)  # in most trees no alternative leaves the row's own leaf
+                for a in range(0, n_alternatives, 2):  # two at a time: the end of this loop is mispredicted
+                    left, one, other = changing, own_total, own_total
+                    while left:
+                        t = np.uint64(trailing_zeros(left))
+                        one += _leaf_value(value, t, reached[a, t]) - own_value[t]
+                        other += (
+                            _leaf_value(value, t, reached[min(a + 1, n_alternatives - 1), t]) - own_value[t]
+                        )
+                        left &= left - 1
+                    out[r, a, g] += one
+                    if a + 1 < n_alternatives:
+                        out[r, a + 1, g] += other

@@ -8,23 +8,22 @@ the rows that give the values first and the background after them.
 import numpy as np
 
 from .conditions import MAX_BITS, mark_strays, sum_subsets
-from .jit import Array, int64, kernel
+from .jit import Array, inner_kernel, int64, kernel
 from .trees import Paths, Trees, describe_leaf
 
 
-@kernel
-def _descend(trees: Trees, paths: Paths, node: int, codes: Array, failures: Array) -> Array:
-    """The conditions above a node that each row fails. ``failures`` keeps them by depth, along the path."""
+@inner_kernel
+def _descend(trees: Trees, paths: Paths, node: int, codes: Array, failures: Array) -> None:
+    """Note the conditions above a node that each row fails. ``failures`` keeps the path's, by depth."""
     parent, failed = int64(paths.parent[node]), failures[paths.depth[node]]
     if parent >= 0:
         above = failures[paths.depth[parent]]
         for r in range(len(failed)):
             failed[r] = above[r]
         mark_strays(trees, parent, node == parent + 1, 1 << paths.slot[parent], codes, int64(0), failed)
-    return failed
 
 
-@kernel
+@inner_kernel
 def _count_meeting(failed: Array, conditions: int) -> int:
     count, mask = np.int32(0), np.uint16(conditions)
     for r in range(len(failed)):
@@ -40,9 +39,10 @@ def add_group_means(trees: Trees, paths: Paths, codes: Array, group_of: Array, o
     features, unused = np.empty(MAX_BITS, np.int64), np.empty(MAX_BITS)
     shift, mean = np.zeros(len(out)), 0.0
     for node in range(len(trees.nodes)):
-        failed = _descend(trees, paths, node, codes, failures)
+        _descend(trees, paths, node, codes, failures)
         if trees.nodes[node].right != node:
             continue
+        failed = failures[paths.depth[node]]
         describe_leaf(trees, paths, node, features, unused)
         each = trees.value[node] / (len(failed) - n_rows)
         unchanged = each * _count_meeting(failed[n_rows:], int64(-1))
@@ -72,9 +72,10 @@ def add_stepwise(trees: Trees, paths: Paths, codes: Array, steps: Array, out: Ar
     features, unused = np.empty(MAX_BITS, np.int64), np.empty(MAX_BITS)
     counts, fixed = np.empty(1 << paths.width.max()), np.empty(n_rows, np.uint16)
     for node in range(len(trees.nodes)):
-        failed = _descend(trees, paths, node, codes, failures)
+        _descend(trees, paths, node, codes, failures)
         if trees.nodes[node].right != node:
             continue
+        failed = failures[paths.depth[node]]
         width, each = paths.width[node], trees.value[node] / (len(failed) - n_rows)
         describe_leaf(trees, paths, node, features, unused)
         counts[: 1 << width] = 0

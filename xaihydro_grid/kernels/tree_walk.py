@@ -3,7 +3,7 @@
 import numpy as np
 
 from .intrinsics import FLAGS, range_flags, trailing_zeros
-from .jit import Array, int64, kernel
+from .jit import Array, inner_kernel, int64, kernel
 from .trees import IN_SET, Trees, goes_left
 
 #: Rows that walk together: enough to hide the wait for each node, few enough to stay in the cache.
@@ -36,7 +36,7 @@ def predict(trees: Trees, codes: Array) -> Array:
     return totals
 
 
-@kernel
+@inner_kernel
 def _class_flags(sets: Array, first: int, changed: Array, line: int) -> int:
     flags = 0
     for k in range(FLAGS):
@@ -90,8 +90,8 @@ def predict_replaced(
                             n_parted -= 1
                             i, group, walking = parted[n_parted, 0], parted[n_parted, 1], parted[n_parted, 2]
                             continue
-                        feature = np.uint64(node.feature)
-                        g, is_left = group_of[feature], goes_left(node, sets, codes[start + r, feature])
+                        tested = np.uint64(node.feature)
+                        g, is_left = group_of[tested], goes_left(node, sets, codes[start + r, tested])
                         if g >= 0 and (group < 0 or group == g):
                             line = r * n_features + node.feature
                             if node.low == IN_SET:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, inner_kernel, kernel
 
 #: A split sends the codes from ``low`` to ``high`` left. Where ``low`` is IN_SET, it sends left the codes
 #: with ``sets[high + code]``. A leaf sends nothing left and is its own ``right``, so a walk rests there.
@@ -96,7 +96,7 @@ def encode(rows: Array, coding: Coding, codes: Array) -> None:
                 codes[feature, start + r] = 0 if np.isnan(values[r]) else place + 1
 
 
-@kernel
+@inner_kernel
 def goes_left(node: Any, sets: Array, code: int) -> bool:
     if node.low == IN_SET:
         return sets[node.high + code]
@@ -176,7 +176,7 @@ def trace_paths(nodes: Array) -> Paths:
     return Paths(parent, depth, end, width, slot)
 
 
-@kernel
+@inner_kernel
 def describe_leaf(trees: Trees, paths: Paths, leaf: int, features: Array, cover_share: Array) -> None:
     """Fill, for each of a leaf's conditions, its feature and the share of training weight that met it."""
     for slot in range(paths.width[leaf]):

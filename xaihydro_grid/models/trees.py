@@ -146,9 +146,9 @@ class TreeSum(Predictor):
         if background.few_explained and background.rows is not None and self._is_huge:
             return 0, 0
         if background.shared:
-            return 8, 14
+            return 10, 14
         size = len(background.required_rows()).bit_length()
-        return min(max(size - 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
+        return min(max((size + 6) // 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
 
 
 @lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell
