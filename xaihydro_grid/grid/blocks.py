@@ -45,6 +45,7 @@ class Blocks:
         cell_bytes: float,
         cell_seconds: float = 0,
         together: Iterable[Hashable] = (),
+        block_bytes: int = BLOCK_BYTES,
     ) -> "Blocks":
         """Tile the cells by memory and by computing time.
 
@@ -64,7 +65,7 @@ class Blocks:
         n_cells = math.prod(sizes.values())
         fewest = max(n_cells / _MANY_BLOCKS, min(_FEW_CELLS, n_cells / _FEW_CELLS))
         by_time = max(_BLOCK_SECONDS / cell_seconds, fewest) if cell_seconds else math.inf
-        room, tile = max(1.0, BLOCK_BYTES / cell_bytes), {}
+        room, tile = max(1.0, block_bytes / cell_bytes), {}
         for dim in together:
             tile[dim] = _side(sizes[dim], sizes[dim], int(room))
             room /= tile[dim]

@@ -15,7 +15,7 @@ from ..methods.base import Method, Output
 from ..methods.cell import Setup
 from . import axes
 from .align import align_cells
-from .blocks import Blocks
+from .blocks import BLOCK_BYTES, Blocks
 from .engine import FEATURE_VALUE, OBSERVED, Job, Task, explain_block
 from .inputs import Inputs, RowRules
 from .references import given_reference, global_reference
@@ -210,14 +210,10 @@ def _plan_blocks(job: Job, model: "Model | None", inputs: Inputs, extras: dict[s
     if model and model.seconds_per_fit and model.cells.ndim:
         together = [dim for dim in inputs.cells if dim not in extras["model0"].dims]  # or each would fit anew
         seconds += model.seconds_per_fit * sum(name.startswith("model") for name in extras)
-    return Blocks.of(
-        inputs.time,
-        [*inputs.arrays, *map(xr.DataArray, extras.values())],
-        inputs.cells,
-        cell_bytes,
-        seconds,
-        together,
-    )
+    arrays = [*inputs.arrays, *map(xr.DataArray, extras.values())]
+    # Results in memory are held whole anyway, and each further block is one more copy.
+    limit = BLOCK_BYTES if any(array.chunks is not None for array in arrays) else 16 * BLOCK_BYTES
+    return Blocks.of(inputs.time, arrays, inputs.cells, cell_bytes, seconds, together, limit)
 
 
 def _after_shared(

@@ -83,16 +83,19 @@ def explain_block(job: Job, block: Block) -> dict[str, Array]:
     }
 
     sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
-    for index in np.flatnonzero(np.diff(rows.starts)).tolist():
-        series = _series(job, rows, index, [mask[index] for mask in masks if mask.ndim > 1])
-        status[index] = Status.EXPLAINED if len(series.chosen[0]) else Status.NOT_SELECTED
-        if len(series.chosen[0]):
+    with_rows, timed_masks = np.flatnonzero(np.diff(rows.starts)), [mask for mask in masks if mask.ndim > 1]
+    status[with_rows] = Status.EXPLAINED
+    for index in with_rows.tolist():
+        series = _series(job, rows, index, timed_masks)
+        if not len(series.chosen[0]):
+            status[index] = Status.NOT_SELECTED
+        else:
             sharing[id(block["model0"][index]) if "model0" in block else 0].append(series)
 
     # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
+    model_names = [name for name in block if str(name).startswith("model")]
     for group in sharing.values():
-        first = group[0].index
-        models = [_resolve(block, name, first) for name in block if str(name).startswith("model")]
+        models = [_resolve(block, name, group[0].index) for name in model_names]
         if models and not isinstance(models[0], Fitted):
             status[[series.index for series in group]] = models[0]
             continue
@@ -115,7 +118,7 @@ def _series(job: Job, rows: Rows, index: int, masks: list[Array]) -> _Series:
     if target is not None and job.target_class is not None:
         target = np.where(np.isfinite(target), target == job.target_class, np.nan)
     chosen = record, record_times, target
-    if masks and not (keep := np.logical_and.reduce([mask[record_times] for mask in masks])).all():
+    if masks and not (keep := np.logical_and.reduce([mask[index, record_times] for mask in masks])).all():
         chosen = record[keep], record_times[keep], None if target is None else target[keep]
     observed = with_target(*chosen)
     return _Series(
@@ -167,7 +170,7 @@ def _run(
     try:
         for result in task.method.many(cells) if cells else ():
             cell, index = cells[done], indices[done]
-            when = slice(None) if len(cell.times) == job.setup.n_times else cell.times
+            place = index if len(cell.times) == job.setup.n_times else (index, cell.times)
             given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
             for output in task.outputs:
                 shape, _, timed = job.arrays[output.name]
@@ -176,7 +179,7 @@ def _run(
                     raise ValueError(
                         f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
                     )
-                results[output.name][(index, when) if timed else index] = values
+                results[output.name][place if timed else index] = values
             done += 1
     except Exception as error:
         raise failure(type(task.method).__name__, block, indices[min(done, len(cells) - 1)], error) from error

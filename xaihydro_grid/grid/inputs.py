@@ -109,11 +109,8 @@ class RowRules:
         """Whether rows, whose target has no gaps, are fit for fitting and for statistics over time."""
         if n_rows < self.min_samples:
             return Status.TOO_FEW_SAMPLES if n_rows else Status.NO_DATA
-        return (
-            Status.CONSTANT_TARGET
-            if target is not None and target.min() == target.max()
-            else Status.EXPLAINED
-        )
+        is_constant = target is not None and target[0] == target[-1] and (target == target[0]).all()
+        return Status.CONSTANT_TARGET if is_constant else Status.EXPLAINED
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ batches, so memory is bounded.
 Woodelf (Nadel and Wettenstein) also tabulates leaves by the conditions that rows meet.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,23 @@ class _Scratch(NamedTuple):
     #: Over sets of conditions.
     gain: Array
     loss: Array
+    by_failure: Array
     #: Over conditions: the outcome's bits that decide it, their values when it is met, and so on.
     mask: Array
     met: Array
     feature: Array
     cover_share: Array
+
+
+@inner_kernel
+def _add_shares(
+    gain: Array, loss: Array, meets: Any, width: int, lanes: Array, table: Array, entry: int
+) -> None:
+    """Add the Shapley values of a row that meets these conditions to one entry of a table."""
+    common = gain[meets] - loss[meets]
+    for slot in range(width):
+        share = common - gain[meets & ~np.uint64(1 << slot)]
+        table[np.uint64(entry), np.uint64(lanes[slot])] += np.float32(share)
 
 
 @inner_kernel
@@ -59,7 +71,7 @@ def _add_leaf(
     scratch: _Scratch,
 ) -> None:
     """Add one leaf's Shapley values to its fragment's table."""
-    outcome, count, failed, gain, loss, mask, met, feature, cover_share = scratch
+    outcome, count, failed, gain, loss, by_failure, mask, met, feature, cover_share = scratch
     width = paths.width[leaf]
     describe_leaf(trees, paths, leaf, feature, cover_share)
     focus_bit = 0
@@ -110,11 +122,17 @@ def _add_leaf(
     everything = np.uint64((1 << width) - 1)
     for slot in range(width):
         feature[slot] = lane_of[feature[slot]]
+    if n_outcomes < 1 << width:
+        for k in range(n_outcomes):
+            _add_shares(gain, loss, everything ^ failed[k], width, feature, table, int64(outcome[k]))
+        return
+    # Many outcomes fail the same conditions, so tabulate those cases and add them as whole vectors.
+    for s in range(1 << width):
+        for lane in range(LANES):
+            by_failure[s, lane] = 0
+        _add_shares(gain, loss, everything ^ np.uint64(s), width, feature, by_failure, s)
     for k in range(n_outcomes):
-        meets, entry = everything ^ failed[k], outcome[k]
-        common = gain[meets] - loss[meets]
-        for slot in range(width):
-            table[entry, np.uint64(feature[slot])] += np.float32(common - gain[meets & ~np.uint64(1 << slot)])
+        add_rows(table, outcome[k], by_failure, (int64(failed[k]),))
 
 
 @inner_kernel
@@ -193,6 +211,7 @@ def add_shapley(
         np.empty(_TABLE_ROWS, np.uint16),
         np.empty(_TABLE_ROWS),
         np.empty(_TABLE_ROWS),
+        lane_rows(int64(_TABLE_ROWS)),
         np.empty(MAX_BITS, np.uint16),
         np.empty(MAX_BITS, np.uint16),
         np.empty(MAX_BITS, np.int64),

@@ -1,4 +1,4 @@
-"""FLAGS 64-bit words as one value inside a kernel, with ``&``, ``|`` and ``~``. They stay in vector registers."""
+"""FLAGS 64-bit words as one value in a kernel, with ``&``, ``|`` and ``~``, kept in vector registers."""
 
 import operator
 from typing import Any

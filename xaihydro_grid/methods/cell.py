@@ -96,6 +96,8 @@ class Cell:
         The results, arrays over those rows or tuples of such arrays, are joined in row order.
         """
         parts = self.models(fitted)
+        if len(parts) == 1:
+            return compute(*parts[0])
         return join_rows([compute(model, index) for model, index in parts], [index for _, index in parts])
 
     def models(self, fitted: Fitted | None = None) -> list[tuple[Predictor, Array]]:
@@ -103,7 +105,7 @@ class Cell:
         fitted = fitted or self.fitted
         if fitted is None:
             raise ValueError("This method used the model, but declared needs_model = False.")
-        return fitted.split(self.setup.training_positions[self.times])
+        return fitted.split(self.setup.training_positions.take(self.times))
 
     def predict(self, rows: Array, fitted: Fitted | None = None) -> Array:
         """Predict a changed copy of ``X``, row for row."""
@@ -129,8 +131,6 @@ class Cell:
 
 def join_rows(results: Sequence[PerRow], indices: Sequence[Array]) -> PerRow:
     """Join the results for several sets of rows, in the order of their positions."""
-    if len(results) == 1:
-        return results[0]
     order = np.argsort(np.concatenate(indices), kind="stable")
     if isinstance(results[0], tuple):
         return tuple(np.concatenate(parts).take(order, axis=0) for parts in zip(*results, strict=True))

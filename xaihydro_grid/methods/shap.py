@@ -108,7 +108,8 @@ class SHAP(BackgroundMethod):
         )
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        return map(self, cells) if self._may_sample(cells[0].setup) else self.together(cells)
+        alone = len(cells) == 1 or self._may_sample(cells[0].setup)
+        return map(self, cells) if alone else self.together(cells)
 
     def predictions_per_row(self, setup: Setup) -> float:
         if not self._closed_form(setup):

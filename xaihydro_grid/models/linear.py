@@ -8,6 +8,8 @@ from ..kernels import linear
 from ..kernels.jit import Array
 from .base import NO_MISSING, Background, Groups, Predictor, Traits
 
+_TRAITS = Traits("linear")
+
 
 @dataclass(frozen=True, eq=False)
 class Linear(Predictor):
@@ -16,7 +18,7 @@ class Linear(Predictor):
 
     @property
     def traits(self) -> Traits:
-        return Traits("linear")
+        return _TRAITS
 
     def predict(self, rows: Array) -> Array:
         result, whole = linear.predict(np.ascontiguousarray(rows), self.coefficients, self.intercept)

@@ -1,6 +1,6 @@
 """A sum of trees: the one form that every tree library is read into, and the choice of its kernels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -101,12 +101,12 @@ class TreeSum(Predictor):
 
     def interactions(self, rows: Array, background: Background) -> Array:
         """A feature's interactions are the Shapley values of its own effect."""
-        features = range(rows.shape[1])
+        features = list(range(rows.shape[1]))
         result = np.stack(list(self._attribute(rows, background, features)), axis=1)
         result[:, features, features] = 0
         return (result + result.swapaxes(1, 2)) / 2  # equal but for rounding
 
-    def _attribute(self, rows: Array, background: Background, focuses: Iterable[int]) -> Iterator[Array]:
+    def _attribute(self, rows: Array, background: Background, focuses: list[int]) -> Iterator[Array]:
         codes = self.encode(rows)
         others = self.encode(rows[:0] if background.rows is None else background.rows)
         trees = self.trees
@@ -115,7 +115,7 @@ class TreeSum(Predictor):
         trees = _centred(trees)
         paths = structure.trace_paths(trees.nodes)
         widest = int(paths.width.max())
-        fuse_tests, max_width = self._table_limits(background)
+        fuse_tests, max_width = self._table_limits(background, focuses != [_NO_FOCUS])
         weights = _shapley_weights(widest)
         for focus in focuses:
             result = np.zeros(rows.shape)
@@ -138,7 +138,7 @@ class TreeSum(Predictor):
                     )
             yield result
 
-    def _table_limits(self, background: Background) -> tuple[int, int]:
+    def _table_limits(self, background: Background, focused: bool) -> tuple[int, int]:
         """The most tests to fuse into one table, and the widest leaf that gets a table at all.
 
         They decide the last bits of a result, so they never depend on how many cells came together.
@@ -146,7 +146,7 @@ class TreeSum(Predictor):
         if background.few_explained and background.rows is not None and self._is_huge:
             return 0, 0
         if background.shared:
-            return 10, 14
+            return 9 if focused else 10, 14  # interactions build tables once a feature
         size = len(background.required_rows()).bit_length()
         return min(max((size + 6) // 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
 
