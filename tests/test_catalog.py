@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -176,6 +177,22 @@ def test_chunks_hold_all_of_time_unless_that_means_reading_everything(
     assert (chunks[0] == 100) == whole_time
     assert 8 * np.prod(chunks) <= 2**17
     assert not np.mod(chunks, stored or 1).any()
+
+
+@pytest.mark.parametrize("how", ["renamed over", "copied over", "Zarr, chunks rewritten"])
+def test_a_source_that_was_replaced_gives_its_new_values(how, data, opened, tmp_path):
+    path, new = tmp_path / ("a.zarr" if "Zarr" in how else "a.nc"), data[["pr"]] + 1
+    data[["pr"]].to_zarr(path, consolidated=False) if "Zarr" in how else data[["pr"]].to_netcdf(path)
+    earlier = opened(f"uri: {path.name}")  # which stays open
+    np.testing.assert_array_equal(earlier.pr, data.pr)
+    if "Zarr" in how:
+        zarr.open_array(path / "pr", mode="r+")[...] = new.pr.values
+    else:
+        new.to_netcdf(tmp_path / "new.nc")
+        (os.replace if how == "renamed over" else shutil.copyfile)(tmp_path / "new.nc", path)
+    later = opened(f"uri: {path.name}")
+    np.testing.assert_array_equal(later.pr, new.pr)
+    assert later.pr.data.name != earlier.pr.data.name  # by which a cluster knows what it holds
 
 
 def test_dask_names_change_only_with_the_file(data, opened, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import signal
 import subprocess
 import sys
 
@@ -276,12 +277,56 @@ def test_an_unseeded_job_resumes_with_its_seed(monkeypatch):
     status = command("status", "job.yaml")
     assert status.exit_code == 1
     assert re.search(r"unfinished: 1 of \d+ blocks done, \d+ pending", status.output)
-    assert "resume" in refusal("run", "job.yaml")
+    assert "with --resume, or start afresh with --overwrite." in refusal("run", "job.yaml")
+    assert "again with --resume." in refusal("report", "job.yaml")
+    assert "--overwrite in place of --resume." in refusal("run", write_job(), "--resume")
 
     resumed = run("--resume", **job)
     assert command("status", "cube.zarr").exit_code == 0
     job["seed"] = json.loads(resumed.provenance)["seed"]
     xr.testing.assert_identical(resumed, run(output="whole.zarr", **job))
+
+
+KILLED_AT_THE_SECOND_BLOCK = """
+import os, signal, dask
+from xaihydro_grid.cli import main
+from xaihydro_grid.storage import blocks, sources
+
+sources.CHUNK_BYTES, write = 2000, blocks._Writer.__call__
+
+def write_or_die(self, *arguments):
+    return os.kill(os.getpid(), signal.SIGKILL) if self.run.done() else write(self, *arguments)
+
+blocks._Writer.__call__ = write_or_die
+dask.config.set(scheduler="synchronous")
+main(["run", "job.yaml"])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_an_unseeded_job_resumes_after_a_kill(monkeypatch):
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 2000)
+    job = {"seed": None, "model": "DecisionTreeRegressor", "methods": "[PermutationImportance]"}
+    assert "There is no cube" in refusal("status", write_job(**job))
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_SECOND_BLOCK], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    status = command("status", "job.yaml")
+    assert (status.exit_code, "unfinished: 1 of" in status.output) == (1, True)
+
+    resumed = run("--resume", **job)
+    assert command("status", "job.yaml").exit_code == 0
+    job["seed"] = json.loads(resumed.provenance)["seed"]
+    xr.testing.assert_identical(resumed, run(output="whole.zarr", **job))
+
+
+@pytest.mark.parametrize(
+    ("library", "model"),
+    [("xgboost", "XGBRegressor"), ("lightgbm", "LGBMRegressor"), ("xgboost", "booster.json")],
+)
+def test_a_missing_extra_says_what_to_install(library, model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    (tmp_path / "booster.json").write_text("{}")
+    assert f"pip install {library}" in refusal("run", write_job(model=model))
 
 
 def test_clusters_give_the_same_cube():
@@ -310,7 +355,7 @@ def test_a_failed_figure_leaves_the_cube_and_the_other_figure(tmp_path, monkeypa
 
 def test_nothing_is_replaced_unasked(tmp_path):
     run()
-    assert "already exists" in refusal("run", "job.yaml")
+    assert "replace it with --overwrite." in refusal("run", "job.yaml")
     (tmp_path / "cube.html").write_text("mine")
     assert "not a report" in refusal("report", "cube.zarr")
     assert "not a report" in refusal("run", write_job(report="true"), "--overwrite")
@@ -353,6 +398,13 @@ def test_a_time_axis_of_plain_numbers_under_any_name(data):
     result = command("run", write_job(data="steps.nc", dim="step", period="[10, 49]", figures="true"))
     assert "Skipped" not in result.output
     assert xg.open_cube("cube.zarr").step.values.tolist() == list(range(10, 50))
+
+
+def test_a_grid_with_no_latitude_gets_its_figures(data, tmp_path):
+    metres = {"y": ("y", [3e3, 2e3, 1e3], {"units": "m"}), "x": ("x", [0, 1e3, 2e3, 3e3], {"units": "m"})}
+    data.rename(lat="y", lon="x").assign_coords(metres).to_netcdf("projected.nc")
+    run(data="projected.nc", figures="true")
+    assert {path.stem for path in (tmp_path / "cube_figures").iterdir()} == {"dominant_driver", "hovmoller"}
 
 
 def test_an_ensemble_gets_its_figures(data, tmp_path):

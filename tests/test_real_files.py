@@ -2,11 +2,14 @@
 
 import zipfile
 
+import cartopy.crs as ccrs
+import matplotlib.pyplot as plt
 import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
 import yaml
+from matplotlib.collections import QuadMesh
 from sklearn.linear_model import LinearRegression
 
 import xaihydro_grid as xg
@@ -35,6 +38,11 @@ FILES = {
     "rotated_pole_no_latlon_height1.nc": ("tas", 1),
     "station_timeseries.nc": ("pr", 20),
     "ugrid_mesh_rain.nc": ("conv_rain", 72),
+}
+# The published projections of the files that state no latitude: Daymet's and EURO-CORDEX's.
+PROJECTIONS = {
+    "daymet_lcc_km.nc": ccrs.Projection("+proj=lcc +lat_1=25 +lat_2=60 +lat_0=42.5 +lon_0=-100 +units=km"),
+    "rotated_pole_no_latlon_height1.nc": ccrs.RotatedPole(pole_longitude=-162, pole_latitude=39.25),
 }
 
 
@@ -92,6 +100,55 @@ def test_is_explained_as_least_squares_would(name, source, tmp_path):
     slopes = np.linalg.lstsq(lags, target[2:] - target[2:].mean())[0]
     assert np.isnan(found[:2]).all()
     np.testing.assert_allclose(found[2:], lags * slopes, atol=1e-3 * target.std())
+
+
+def stated_position(field, prefix):
+    """Each cell's latitude or longitude, told by the coordinate's name alone."""
+    names = {
+        "lat": "lat latitude tlat y mesh2d_half_levels_face_y",
+        "lon": "lon longitude tlong x mesh2d_half_levels_face_x",
+    }
+    by_name = {str(name).lower(): name for name in field.coords}
+    found = next(by_name[name] for name in names[prefix].split() if name in by_name)
+    return field[found].broadcast_like(field).transpose(*field.dims).values
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name != "months_since_climdiv.nc"])
+def test_a_saved_cube_is_mapped_where_its_source_lies(name, source, tmp_path):
+    y = source(name)[FILES[name][0]]
+    time = axes.time_dim(y)
+    y = y.isel({dim: slice(None, None, -(-size // 12)) for dim, size in y.sizes.items() if dim != time})
+    y = y.isel({time: slice(-1, None)}).isel(member=0, level=0, missing_dims="ignore").fillna(1)
+    doubled = xg.wrap(lambda rows: 2 * rows[:, 0])
+    xg.save(xg.explain(doubled, xg.predictors(y), methods=[xg.SHAP()]), tmp_path / "cube.nc")
+    with xg.open_cube(tmp_path / "cube.nc") as cube:
+        field = cube.prediction.isel({time: 0}).load()
+    artist = xg.plot.map(field)
+    plt.close()
+
+    given = y.isel({time: 0}).squeeze()
+    if name in PROJECTIONS:
+        x, y = np.meshgrid(*(given[dim].values.astype(float) for dim in reversed(given.dims)))
+        lon, lat, _ = np.moveaxis(ccrs.PlateCarree().transform_points(PROJECTIONS[name], x, y), -1, 0)
+    else:
+        lon, lat = stated_position(given, "lon"), stated_position(given, "lat")
+    if isinstance(artist, QuadMesh):
+        corners = artist.get_coordinates()
+        around = np.stack([corners[:-1, :-1], corners[1:, :-1], corners[:-1, 1:], corners[1:, 1:]])
+        drawn = on_sphere(*np.moveaxis(around, -1, 0)).sum(0)
+    else:
+        drawn = on_sphere(*artist.get_offsets().T)
+    drawn = drawn.reshape(-1, 3) / np.linalg.norm(drawn, axis=-1).reshape(-1, 1)
+    closeness = on_sphere(lon, lat).reshape(-1, 3) @ drawn.T
+    spacing = np.arccos(np.sort((drawn @ drawn.T).clip(-1, 1))[:, -2]).max()
+    assert np.arccos(closeness.max(1).clip(max=1)).max() < spacing / 3
+    painted = artist.get_array().ravel()[closeness.argmax(1)]
+    np.testing.assert_allclose(painted, 2 * given.values.ravel(), rtol=1e-5)
+
+
+def on_sphere(lon, lat):
+    east, north = np.radians(np.asarray(lon, float)), np.radians(np.asarray(lat, float))
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
 
 
 def test_months_since_gives_the_months_that_the_file_also_spells_out(source):

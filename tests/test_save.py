@@ -1,8 +1,11 @@
 """What is saved comes back, to us, to plain xarray and to CDO."""
 
 import json
+import pickle
+import re
 import shutil
 import subprocess
+import time
 
 import dask.array as da
 import netCDF4
@@ -107,6 +110,21 @@ def test_any_attributes_come_back(tmp_path_factory, attrs, suffix):
     assert_round_trip(data, tmp_path_factory.mktemp("attrs") / f"cube{suffix}")
 
 
+def test_an_opened_cube_can_be_sent_to_a_worker(path):
+    xg.save(make_cube(), path)
+    with xg.open_cube(path) as cube:
+        sent = pickle.dumps(cube)
+    with pickle.loads(sent) as received:
+        xr.testing.assert_identical(received, make_cube())
+
+
+def test_labels_of_bytes_are_saved_as_text(path):
+    names = np.array(["Zürich".encode(), b"Bern"])
+    xg.save(xr.DataArray([1.0, 2], {"station": names, "crs": np.bytes_(b"")}, ["station"], "flow"), path)
+    with xg.open_cube(path) as saved:
+        assert (saved.station.values.tolist(), saved.crs.item()) == (["Zürich", "Bern"], "")
+
+
 def test_packing_and_valid_range_are_not_inherited(path):
     cube = make_cube()
     cube.shap.attrs["valid_range"] = [200.0, 350.0]
@@ -194,3 +212,15 @@ def test_the_progress_bar_goes_to_standard_error(path, capsys):
     printed = capsys.readouterr()
     assert "100%" in printed.err
     assert not printed.out
+
+
+def test_a_log_gets_one_line_for_each_percent(path, capsys):
+    cube = make_cube()
+    slow = cube.prediction.data.map_blocks(
+        lambda block: time.sleep(0.3) or block, meta=cube.prediction.data._meta
+    )
+    xg.save(cube.prediction.copy(data=slow)[:, :2, :4], path, progress=True)
+    log = capsys.readouterr().err
+    percents = re.findall(r"\d+%", log)
+    assert len(set(percents)) == len(percents) == log.count("\n")
+    assert "\r" not in log

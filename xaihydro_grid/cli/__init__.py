@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when called, so that ``--help`` is instant."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ _PATH = click.Path(path_type=Path)
 
 
 def one_line(error: BaseException) -> str:
+    """The message, with the library's options spelled as the command's user gives them."""
     text = str(error)
     if isinstance(error, OSError) and error.filename:
         text = f"{error.strerror}: {error.filename}"
     elif not isinstance(error, ValueError | OSError | TypeError | ImportError):
         text = f"{type(error).__name__}: {text}"
+    text = re.sub(r"(?<= )(overwrite|resume)=True\b", r"--\1", text)
+    text = re.sub(r"(?<= )(area|dim)=(?=\.)", r"'\1' in the job file", text)
     return " ".join(" ".join([text, *getattr(error, "__notes__", [])]).split())
 
 

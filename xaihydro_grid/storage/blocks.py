@@ -1,6 +1,8 @@
 """Compute a Dataset block by block, each task writing its own chunks and then a receipt."""
 
 import functools
+import io
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -138,14 +140,26 @@ def _array(path: Path) -> zarr.Array:
     return zarr.open_array(path, mode="r+", zarr_format=3).with_config({"write_empty_chunks": True})
 
 
+class _Log(io.TextIOBase):
+    """Standard error where every redraw would stay: a bar gets one line for each percent that it reaches."""
+
+    shown = ""
+
+    def write(self, text: str) -> int:
+        if (percent := re.search(r"\d+%", text)) and percent[0] != self.shown:
+            self.shown = percent[0]
+            print(text.strip(), file=sys.stderr, flush=True)
+        return len(text)
+
+
 def _with_bar(pending: da.Array, scheduler: str | None) -> da.Array:
     import distributed  # slow to import, and not needed otherwise
 
-    seconds = 0.1 if sys.stderr.isatty() else 1.0  # every redraw stays in a batch job's log
-    with ProgressBar(out=sys.stderr, dt=seconds):  # which local schedulers call, and a cluster ignores
+    out: Any = sys.stderr if sys.stderr.isatty() else _Log()
+    with ProgressBar(out=out):  # which local schedulers call, and a cluster ignores
         started = pending.persist(scheduler=scheduler)
     if distributed.futures_of(started):
-        with redirect_stdout(sys.stderr):
-            distributed.progress(started, notebook=False, interval=seconds)
+        with redirect_stdout(out):
+            distributed.progress(started, notebook=False)
             print()
     return started

@@ -19,8 +19,7 @@ def identify(data: xr.Dataset, inputs: set[Path]) -> Identity:
     """Digests of the chunks and the data. The options are in the provenance."""
     variables = streamed(data)
     labels = {str(name): _content(v.values) for name, v in data.variables.items() if name not in variables}
-    # Dask's names miss a Zarr input that was changed in place.
-    files = [(file, stat.st_size, stat.st_mtime_ns) for file in _files(inputs) for stat in [file.stat()]]
+    files = file_versions(inputs)  # xarray's dask names miss a Zarr input that was changed in place
     return {
         "variables": sorted(variables),
         "chunks": {dim: sizes[0] for v in variables.values() for dim, sizes in v.chunksizes.items()},
@@ -36,8 +35,8 @@ def require_same(target: Path, saved: Identity, wanted: Identity) -> None:
         if found:
             what = "the data differ" if part == "data" else "; ".join(found[:3])
             raise ValueError(
-                f"Cannot resume {target}: {what}. Run it as it was begun, or start afresh with overwrite "
-                "in place of resume."
+                f"Cannot resume {target}: {what}. Run it as it was begun, or start afresh with "
+                "overwrite=True in place of resume=True."
             )
 
 
@@ -63,8 +62,10 @@ def _content(values: np.ndarray) -> Any:
     return values.tolist() if values.dtype == object else hashlib.sha256(values.tobytes()).hexdigest()
 
 
-def _files(inputs: set[Path]) -> list[Path]:
-    return sorted(file for path in inputs for file in [path, *path.rglob("*")] if file.is_file())
+def file_versions(paths: set[Path]) -> list[tuple[str, int, int]]:
+    """The name, size and modification time of each file at or under the paths."""
+    files = sorted(file for path in paths for file in [path, *path.rglob("*")] if file.is_file())
+    return [(str(file), stat.st_size, stat.st_mtime_ns) for file in files for stat in [file.stat()]]
 
 
 def _digest(value: Any) -> str:

@@ -123,8 +123,10 @@ def _as_text(name: Hashable, variable: xr.Variable) -> tuple[np.ndarray, bool]:
     values = np.array(variable.values, dtype=object)
     missing = pd.isna(values)
     values[missing] = ""
-    for value in values.flat:
-        if not isinstance(value, str):
+    for index, value in np.ndenumerate(values):
+        if isinstance(value, bytes):  # NetCDF's characters: station names, and many grid mappings
+            values[index] = value.decode(errors="backslashreplace")
+        elif not isinstance(value, str):
             raise TypeError(
                 f"{name!r} holds {type(value).__name__} values, which cannot be saved. "
                 "Convert them to numbers, dates or text."

@@ -214,6 +214,11 @@ def _reading(source: Path) -> Iterator[None]:
     """Bad bytes can make a parser raise anything, and it all means the same."""
     try:
         yield
+    except ModuleNotFoundError as error:
+        # The name comes from the file, so only our own extras are recommended.
+        if (library := str(error.name).partition(".")[0]) not in ("xgboost", "lightgbm"):
+            raise
+        raise ModuleNotFoundError(f"{source} needs {library}. Run: pip install {library}") from error
     except (UntrustedError, ImportError, PermissionError, MemoryError):
         raise
     except Exception as error:

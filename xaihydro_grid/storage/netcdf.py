@@ -10,6 +10,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 from xarray.backends import CachingFileManager, NetCDF4DataStore
+from xarray.backends.file_manager import FILE_CACHE
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..grid.axes import is_time, position_role
@@ -19,18 +20,27 @@ from .zarr_store import staged_array
 
 #: CDO reads one map at a time, so chunks span only as many time steps as it takes to hold this many values.
 _CHUNK_VALUES = 2**14
+#: The modification time that each path had when this process last opened it.
+_last_written: dict[str, int] = {}
 
 
-def checked_file(path: Path) -> NetCDF4DataStore:
+def checked_file(path: Path, group: str | None = None) -> NetCDF4DataStore:
     """A reader that stays with this very file. xarray's own goes by path, and so can mix up old and new."""
     written = path.stat().st_mtime_ns
-    return NetCDF4DataStore(CachingFileManager(_open_unchanged, str(path), written, lock=NETCDF4_PYTHON_LOCK))
+    manager = CachingFileManager(_open_unchanged, str(path), written, mode="r", lock=NETCDF4_PYTHON_LOCK)
+    return NetCDF4DataStore(manager, group=group)
 
 
-def _open_unchanged(path: str, written: int) -> netCDF4.Dataset:
+def _open_unchanged(path: str, written: int, mode: Any) -> netCDF4.Dataset:
     if Path(path).stat().st_mtime_ns != written:
         raise OSError(f"{path} was replaced after it was opened. Open it again.")
-    return netCDF4.Dataset(path)
+    if _last_written.setdefault(path, written) != written:
+        # HDF5 would answer from its cache of any handle that is still open on a file changed in place.
+        for key, file in list(FILE_CACHE._cache.items()):
+            if isinstance(file, netCDF4.Dataset) and file.isopen() and file.filepath() == path:
+                FILE_CACHE.pop(key).close()
+        _last_written[path] = written
+    return netCDF4.Dataset(path, mode)
 
 
 def check_netcdf(data: xr.Dataset, run: Run) -> None:

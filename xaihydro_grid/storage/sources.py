@@ -22,6 +22,8 @@ from ..grid import axes
 from ..grid.align import align, align_cells
 from ..grid.time import calendar
 from ..grid.units import require_same_units
+from .identity import file_versions
+from .netcdf import checked_file
 
 #: Each variable by name, as a Dataset of its own so that it keeps its bounds.
 Fields = dict[str, xr.Dataset]
@@ -91,20 +93,23 @@ def merge(fields: Fields) -> xr.Dataset:
 
 def _open_stored(file: str, group: str | None) -> xr.Dataset:
     """The file's raw values, in dask chunks whose names change only when the file does."""
-    path, store = Path(file), file
+    path = Path(file)
     is_zarr = path.is_dir() or path.suffix.lower() in {".zarr", ".zip"}
     options: dict[str, Any] = {"engine": "zarr", "consolidated": False} if is_zarr else {"engine": "netcdf4"}
+    options["group"] = group
     if path.is_dir() and not any((path / mark).exists() for mark in _ZARR_MARKS):
         raise OSError(f"{path} is a folder, but no Zarr store. Name its files, as in {path.name}/*.nc.")
     try:
+        store: Any = file
         if path.suffix.lower() == ".zip":
-            store, group = zarr.storage.ZipStore(path), group or _folder_of_store(path)  # type: ignore[assignment]
-        data = xr.open_dataset(store, group=group, decode_cf=False, cache=False, **options)
+            store, options["group"] = zarr.storage.ZipStore(path), group or _folder_of_store(path)
+        elif not is_zarr and path.exists():
+            store, options = checked_file(path, group), {"engine": "store"}
+        data = xr.open_dataset(store, decode_cf=False, cache=False, **options)
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         kind = "a Zarr store" if is_zarr else "a NetCDF file"
         raise OSError(f"Cannot read {file} as {kind}: {getattr(error, 'strerror', None) or error}") from error
-    stat = path.stat() if path.exists() else None
-    data.encoding["token"] = tokenize(file, group, stat and (stat.st_mtime_ns, stat.st_size))
+    data.encoding["token"] = tokenize(file, group, file_versions({path}))
     return data
 
 

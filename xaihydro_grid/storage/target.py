@@ -36,7 +36,7 @@ def read_header(path: Path, kind: Kind | None = None) -> tuple[Layout, dict[str,
     what = kind or "cube or model"
     if not path.exists():
         if run := unfinished_run(path):
-            raise FileNotFoundError(f"{path} is unfinished: {_state(run)}. Resume the run to finish it.")
+            raise FileNotFoundError(f"{path} is unfinished: {_state(run)}. Run it again with resume=True.")
         raise FileNotFoundError(f"There is no {what} at {path}.")
     try:
         attrs = root_metadata(path)["attributes"] if path.is_dir() else _netcdf_attributes(path)
@@ -59,14 +59,16 @@ def check_writable(target: Path, kind: Kind, *, overwrite: bool, resume: bool) -
     if run and not (resume or overwrite) and run.done():
         raise FileExistsError(
             f"{target} is unfinished: {_state(run)}, in {staging_folder(target).name}. "
-            "Continue with resume, or start afresh with overwrite."
+            "Continue with resume=True, or start afresh with overwrite=True."
         )
     if not target.exists():
         return
     # A run that was begun with leave to overwrite keeps it.
     may_replace = overwrite or bool(resume and run and run.manifest["overwrite"])
     if not may_replace and (run or not resume):
-        raise FileExistsError(f"{target} already exists. Choose another path, or replace it with overwrite.")
+        raise FileExistsError(
+            f"{target} already exists. Choose another path, or replace it with overwrite=True."
+        )
     if not _is_empty(target):
         _require_ours(target, kind)
 
