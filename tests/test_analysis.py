@@ -196,6 +196,12 @@ def test_composites_by_season_and_month(calendar):
     assert xg.composite(summer).season.values.tolist() == ["JJA"]
 
 
+def test_a_composite_by_hour_is_the_daily_cycle():
+    time = xr.date_range("2000-01-01 06:00", periods=12, freq="6h")
+    cycle = xg.composite(xr.DataArray(time.hour * 2.0, {"time": time}, name="shap"), "hour")
+    assert cycle.to_series().to_dict() == {0: 0, 6: 12, 12: 24, 18: 36}
+
+
 def test_a_composite_over_events_shows_what_is_unexplained_in_the_targets_units(cube):
     peaks = xg.events(cube, quantile=0.9)
     logged = cube.assign(prediction=cube.prediction.assign_attrs(link="log")).isel(valid_time=slice(5, None))

@@ -234,6 +234,14 @@ def test_panels_share_a_scale_and_get_their_own_dots():
         assert (ax.get_title(), mesh.norm) == (name, grid.cbar.norm)
 
 
+def test_dots_are_called_significant_only_if_they_are():
+    data = field(lat=[0.0, 10], lon=[0.0, 10])
+    assert "significant" in texts(xg.plot.map(data, stipple=xg.significant(data * 0)).figure)
+    words = texts(xg.plot.map(data, stipple=(data > 0).rename("wetter")).figure)
+    assert "wetter" in words
+    assert "significant" not in words
+
+
 def test_low_skill_differs_from_ocean():
     data = field(lat=[0, 1], lon=[-30, -29]).copy(data=[[1, np.nan], [50, 2]])
     mesh = xg.plot.map(data, low_skill=data.copy(data=[[False, True], [True, False]]))

@@ -1,4 +1,4 @@
-"""Means over seasons, months or events."""
+"""Means over seasons, months, hours or events."""
 
 from collections.abc import Hashable
 
@@ -33,9 +33,9 @@ def _means(values: Array, groups: Array) -> Array:
 def _by_calendar(values: xr.DataArray, by: str, time: Hashable) -> xr.DataArray:
     if not axes.holds_dates(values[time]):
         raise ValueError(f"{time!r} holds plain numbers, so it has no {by}s. Give it dates.")
-    months = values[time].dt.month.values
-    groups = months if by == "month" else months % 12 // 3
-    labels = np.unique(groups) if by == "month" else _SEASONS[np.unique(groups)]
+    dates = values[time].dt
+    groups = dates.month.values % 12 // 3 if by == "season" else getattr(dates, by).values
+    labels = _SEASONS[np.unique(groups)] if by == "season" else np.unique(groups)
     means = along(_means, join_time(values, time), dim=time, dtypes=["f8"], new={by: labels}, groups=groups)
     return means.transpose(by, ...)
 
@@ -55,13 +55,13 @@ def _unexplained(cube: xr.Dataset) -> xr.DataArray:
 
 
 def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | None = None) -> Data:
-    """The mean over each season, each calendar month, or a set of events.
+    """The mean over each season, each calendar month, each hour of the day, or a set of events.
 
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
         Of a cube, every series is averaged, over the rows that were explained.
-    by : {"season", "month"} or xarray.DataArray
+    by : {"season", "month", "hour"} or xarray.DataArray
         Or a boolean mask over time, or over time and cells, such as :func:`events` gives.
     dim : str, optional
         The time dimension, if it cannot be found.
@@ -69,16 +69,18 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
     Returns
     -------
     xarray.Dataset or xarray.DataArray
-        Like ``data``, with ``season`` (DJF, MAM, JJA, SON), ``month`` or nothing in place of time. A cube
-        with a target also gets ``residual``, observed minus predicted: the part that SHAP does not explain.
+        Like ``data``, with ``season`` (DJF to SON), ``month``, ``hour`` or nothing in place of time.
+        A cube with a target also gets ``residual``, observed minus predicted: what SHAP does not explain.
     """
     if not (
         by.dtype == bool
         if isinstance(by, xr.DataArray)
-        else isinstance(by, str) and by in ("season", "month")
+        else isinstance(by, str) and by in ("season", "month", "hour")
     ):
         given = f"an array of {by.dtype}" if hasattr(by, "dtype") else repr(by)
-        raise ValueError(f"by must be 'season', 'month' or a boolean DataArray of events, not {given}.")
+        raise ValueError(
+            f"by must be 'season', 'month', 'hour' or a boolean DataArray of events, not {given}."
+        )
     time = axes.time_dim(data, dim)
     series = amounts(data, [time])
     if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= series.keys():

@@ -114,10 +114,10 @@ def whole(data: xr.DataArray, *dims: Hashable) -> xr.DataArray:
     return data.copy(data=data.variable.chunk(dict.fromkeys(dims, -1)).data, deep=False)
 
 
-def placed_dims(data: Labelled) -> set[Hashable]:
+def placed_dims(data: Labelled) -> tuple[Hashable, ...]:
     """The dimensions along which latitude or longitude varies."""
     positions = (position(data, role) for role in ("latitude", "longitude"))
-    return {dim for found in positions if found is not None for dim in found.dims}
+    return tuple(dict.fromkeys(dim for found in positions if found is not None for dim in found.dims))
 
 
 def along(

@@ -11,7 +11,7 @@ from ..kernels.jit import Array
 from .fields import field, flags, labelled, placed_dims, require_dim, whole
 
 _TESTED = ("permutation_importance", "importance")
-_NOT_PLACES = {"feature", "driver", "measure", "season", "month"}
+_NOT_PLACES = {"feature", "driver", "measure", "season", "month", "hour"}
 
 
 def _discoveries(p: Array, alpha: float) -> Array:

@@ -104,7 +104,8 @@ def degree_ticks(axis: Any, role: str, centre: float = 0) -> None:
     """Ticks at round degrees, on an axis whose zero is at ``centre``."""
     low, high = axis.get_view_interval() + centre
     steps = [1, 1.5, 3, 6, 10] if high - low > 70 else [1, 2, 5, 10]
-    ticks = MaxNLocator(6, steps=steps).tick_values(low, high)
+    wide_labels = axis.axis_name == "x" and high - low < 2  # which have decimals
+    ticks = MaxNLocator(4 if wide_labels else 6, steps=steps).tick_values(low, high)
     axis.set_visible(True)
     axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)] - centre)
     axis.set_major_formatter(lambda value, _: labels.degrees(value + centre, role, digits=4))

@@ -24,7 +24,7 @@ MAX_STEPS = 500
 
 def hovmoller(
     data: xr.DataArray,
-    axis: Hashable = "lat",
+    axis: Hashable | None = None,
     *,
     ax: Axes | None = None,
     col: Hashable | None = None,
@@ -49,7 +49,7 @@ def hovmoller(
         A field over time, in any calendar. A lazy one is read once, in pieces.
     axis
         ``"lat"``, ``"lon"``, or the name of a dimension or coordinate. Curvilinear grids and stations are
-        gathered into bands of latitude or longitude.
+        gathered into bands of latitude or longitude. By default latitude, or ``y`` on a grid that has none.
     area
         The area of each cell, times its land fraction if you wish. Needed where the grid does not imply it.
     max_steps

@@ -25,7 +25,18 @@ _SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
 _CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
 _SMALL_PRINT: dict[str, Any] = {"ha": "center", "va": "bottom", "fontsize": 8.5, "color": "0.35"}
 _ACRONYMS = {"nse", "kge", "pbias", "rmse", "mae"}
-_SELECTIONS = ("feature", "feature_2", "driver", "measure", "metric", "season", "month", "region", "member")
+_SELECTIONS = (
+    "feature",
+    "feature_2",
+    "driver",
+    "measure",
+    "metric",
+    "season",
+    "month",
+    "hour",
+    "region",
+    "member",
+)
 
 
 def literal(text: object) -> str:
@@ -39,9 +50,13 @@ def pretty_units(units: object) -> str:
     return _EXPONENT.sub(lambda match: match[1].translate(_SUPERSCRIPTS), text)
 
 
-def with_units(name: object, units: object) -> str:
+def in_units(name: object, units: object) -> str:
     units = pretty_units(units)
-    return literal(f"{name} ({units})" if units else name)
+    return f"{name} ({units})" if units else str(name)
+
+
+def with_units(name: object, units: object) -> str:
+    return literal(in_units(name, units))
 
 
 def quantity(data: xr.DataArray) -> str:
@@ -85,8 +100,10 @@ def selection(data: axes.Labelled, skip: Collection[Hashable] = ()) -> str:
     if "feature" in data.coords:
         scalars.pop("driver", None)
     chosen = [scalars[name] for name in _SELECTIONS if name in scalars]
+    place = []
     for role in ("latitude", "longitude"):
-        chosen += [c for c in scalars.values() if axes.position_role(c) == role][:1]
+        place += [c for c in scalars.values() if axes.position_role(c) == role][:1]
+    chosen += place or [scalars[name] for name in ("x", "y", "rlon", "rlat") if name in scalars]
     chosen += [c for name, c in scalars.items() if axes.is_time(c) and "reference" not in str(name)][:1]
     return ", ".join(label_of(c) for c in chosen if not np.any(c.isnull()))
 

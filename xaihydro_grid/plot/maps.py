@@ -30,7 +30,7 @@ def map(
     row: Hashable | None = None,
     col_wrap: int | None = None,
     stipple: xr.DataArray | None = None,
-    stipple_label: str = "significant",
+    stipple_label: str | None = None,
     low_skill: xr.DataArray | None = None,
     projection: ccrs.Projection | None = None,
     cmap: str | Colormap | None = None,
@@ -52,7 +52,7 @@ def map(
         Dimensions to make panels along, and the number of panels in a row. Panels share one scale.
     stipple, stipple_label
         A boolean field, such as :func:`~xaihydro_grid.significant` gives, whose true cells get a dot;
-        and what the legend calls them.
+        and what the legend calls them, by default the field's name.
     low_skill
         A boolean field, such as ``cube.skill.sel(metric="nse") < 0``. True cells are grey.
     projection
@@ -96,7 +96,8 @@ def map(
 
     keys: list[Any] = [Patch(color=LOW_SKILL, label="low skill")] if grey.any() else []
     if stipple is not None:
-        keys.append(Line2D([], [], color="black", marker=".", markersize=4, ls="", label=stipple_label))
+        dots = str(stipple_label or stipple.name or "marked")
+        keys.append(Line2D([], [], color="black", marker=".", markersize=4, ls="", label=dots))
     return layout.draw(
         data, paint, scale, shape=view.shape, title=title, label=label, keys=keys, projection=view.projection
     )

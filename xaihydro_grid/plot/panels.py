@@ -149,7 +149,8 @@ class Layout:
             legend(ax, [*swatches, *keys], loc="center left", bbox_to_anchor=(1, 0.5), ncols=1)
         else:
             result.colorbar = colorbar(scale, ax, labels.literal(label))
-            legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=2)
+            below = 4 if ax.get_xlabel() else 2
+            legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=below)
         return result
 
     def _grid(self, data: xr.DataArray, paint: Callable, shape: float, axes_options: dict) -> FacetGrid:

@@ -7,6 +7,7 @@ import numpy as np
 import pyproj
 import xarray as xr
 
+from ..analysis.fields import placed_dims
 from ..grid import axes
 
 _AXIS_NAMES = {
@@ -50,7 +51,7 @@ def map_dims(data: axes.Labelled) -> tuple[Hashable, ...] | None:
     """The dimensions that a map of ``data`` spans, or None if it has no positions."""
     lat, lon = axes.position(data, "latitude"), axes.position(data, "longitude")
     if lat is not None and lon is not None:
-        return tuple(dict.fromkeys(lat.dims + lon.dims))
+        return placed_dims(data)
     found = tuple(_own_axis(data, axis) for axis in "YX")
     return None if None in found else found
 
@@ -149,7 +150,7 @@ def _between(centres: np.ndarray) -> np.ndarray:
 def _projected(data: xr.DataArray, dims: tuple[Hashable, ...]) -> Placement:
     """A rotated or projected grid: on the Earth through its grid mapping, else on its own axes."""
     x, y = np.meshgrid(data[dims[1]].values.astype(float), data[dims[0]].values.astype(float))
-    mappings = [c for c in data.coords.values() if {"grid_mapping_name", "crs_wkt"} & set(c.attrs)]
+    mappings = [c for c in data.coords.values() if axes.is_grid_mapping(c)]
     if not mappings or not set(dims) <= set(data.coords):
         return _rectangles(dims, x, y, on_earth=False)
     attrs = dict(mappings[0].attrs)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..grid import axes
 from ..grid.time import time_steps
-from .placement import cell_edges, unwrap, with_gaps
+from .placement import cell_edges, map_dims, unwrap, with_gaps
 from .tiles import Tile, part
 from .timeaxis import as_numbers
 
@@ -17,8 +17,14 @@ _ROLES = {"lat": "latitude", "latitude": "latitude", "lon": "longitude", "longit
 _MAX_BANDS = 60
 
 
-def find_axis(data: xr.DataArray, axis: Hashable) -> xr.DataArray:
-    """The coordinate that ``axis`` names; ``"lat"`` and ``"lon"`` stand for whatever the file calls them."""
+def find_axis(data: xr.DataArray, axis: Hashable | None = None) -> xr.DataArray:
+    """The coordinate that ``axis`` names; ``"lat"`` and ``"lon"`` stand for whatever the file calls them.
+
+    By default it is latitude or, on a grid that states none, the y axis.
+    """
+    if axis is None:
+        own_axes = map_dims(data) if axes.position(data, "latitude") is None else None
+        axis = own_axes[0] if own_axes else "lat"
     role = _ROLES.get(str(axis).lower())
     found = axes.position(data, role) if role else data[axis] if axis in {*data.dims, *data.coords} else None
     if found is None or found.ndim == 0:

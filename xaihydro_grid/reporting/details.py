@@ -125,7 +125,7 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         top = float(values.where(digest.trusted).quantile(0.99))
         scale = {"vmin": 0, "vmax": top if top > 0 else None}
         for label in order[: MAX_DRIVERS - 1]:
-            dots = atlas.mostly(found.sel({dim: label}, drop=True))
+            dots = atlas.mostly(found.sel({dim: label}, drop=True)).rename("significant")
             pictures += atlas.show(
                 values.sel({dim: label}, drop=True), f"Importance of {label}", stipple=dots, **scale
             )

@@ -9,10 +9,10 @@ from ..analysis.drivers import dominant_driver
 from ..analysis.regions import driver_area
 from ..grid.status import Status
 from ..plot.attributions import draw_beeswarm
-from ..plot.labels import number
+from ..plot.labels import in_units, number
 from .atlas import Atlas
 from .digest import Digest
-from .parts import Finding, Gallery, Part, Table, in_units, listing, percent, picture
+from .parts import Finding, Gallery, Part, Table, listing, percent, picture
 from .study import Study
 
 MAX_DRIVERS = 6
@@ -141,7 +141,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
         text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
         close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
-        text += f" In {close} of it, the runner-up is within {_CLOSE:.0%} of the leader." * (len(names) > 1)
+        text += f" The runner-up is within {_CLOSE:.0%} of the leader in {close} of it." * (len(names) > 1)
     yield Finding("Drivers", f"{text} {study.question(share)}")
 
     columns = {"Mean share": mean_share.map(percent)}

@@ -5,8 +5,9 @@ from typing import Any
 
 from ..plot import labels
 from ..plot.effects import CORRELATED
+from ..plot.labels import in_units
 from ..plot.local import ADEQUATE_R2
-from .parts import counted, in_units, listing
+from .parts import counted, listing
 from .references import REFERENCES
 from .study import FALSE_DISCOVERIES, Study
 

@@ -9,8 +9,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from ..plot.labels import pretty_units
-
 _DPI = 150
 
 
@@ -69,10 +67,6 @@ def listing(items: Iterable[object]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def in_units(name: object, units: object) -> str:
-    return f"{name} ({pretty_units(units)})" if pretty_units(units) else str(name)
 
 
 def percent(share: float) -> str:

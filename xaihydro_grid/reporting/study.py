@@ -8,9 +8,10 @@ import xarray as xr
 from ..grid.provenance import read_provenance
 from ..grid.time import steps_per_year
 from ..plot import labels
+from ..plot.labels import in_units
 from .atlas import Atlas
 from .digest import Digest
-from .parts import counted, in_units
+from .parts import counted
 
 FALSE_DISCOVERIES = 0.05
 _QUESTIONS = {
