@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 from support import grid
 
 import xaihydro_grid as xg
@@ -137,3 +138,57 @@ def test_areas_come_from_the_grid_or_not_at_all():
     np.testing.assert_allclose(weights / weights.sum(), np.outer(-np.diff(edges) / 2, [0.25] * 4))
     with pytest.raises(ValueError, match="Give area="):
         cell_weights(globe.stack(cell=["lat", "lon"]).reset_index("cell"))
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [
+        lambda t: t.to_period("M"),
+        lambda t: t.date,
+        lambda t: t.strftime("%Y-%m-%d"),
+        lambda t: t.tz_localize("Europe/Berlin"),
+    ],
+)
+def test_pandas_kinds_of_date_are_matched_as_dates(relabel):
+    features, target = (a.assign_coords(time=relabel(a.indexes["time"])) for a in (X, y))
+    xr.testing.assert_equal(run(features, target[7:]), run(X, y[7:]))
+    cube = xg.explain(lambda rows: rows[:, 0], features, methods=[xg.SHAP()], where=target[7:] > 1)
+    np.testing.assert_array_equal(cube.prediction[7:], X[7:, ..., 0].where(y > 1))
+
+
+def test_time_labels_without_an_order_are_refused():
+    with pytest.raises(ValueError, match="'event 0', which tell no order"):
+        run(X.assign_coords(time=[f"event {k}" for k in range(60)]), y)
+
+
+def test_stacked_cells_are_matched_by_their_levels():
+    features, target = (a.stack(cell=["lat", "lon"]) for a in (X, y))
+    model = xg.fit(Ridge(), features, target[:, ::-1])
+    expected = xg.fit(Ridge(), X, y).predict(X)
+    xr.testing.assert_equal(model.predict(features).set_index(cell=["lat", "lon"]).unstack(), expected)
+    np.testing.assert_array_equal(model.predict(features.isel(cell=[5, 2]))[:, 0], expected[:, 1, 1])
+    np.testing.assert_array_equal(model.predict(features.isel(cell=5)), expected[:, 1, 1])
+
+
+@pytest.mark.parametrize("name", ["gauge", "number"])
+def test_gauge_numbers_must_be_the_same_whether_or_not_they_are_the_index(name):
+    numbers = 14_000_000 + 1000 * np.arange(4)
+    features, target = (a.isel(lat=0).drop_vars(["lat", "lon"]).rename(lon="gauge") for a in (X, y))
+    with pytest.raises(ValueError, match=name):
+        run(
+            features.assign_coords({name: ("gauge", numbers)}),
+            target.assign_coords({name: ("gauge", numbers + 3)}),
+        )
+
+
+def test_curvilinear_grids_with_the_same_row_numbers_can_differ():
+    def curvilinear(array, north):
+        lat = (array.lat + 0 * array.lon + north).values
+        return array.rename(lat="j", lon="i").assign_coords(j=range(3), i=range(4), lat=(("j", "i"), lat))
+
+    with pytest.raises(ValueError, match="latitudes differ"):
+        run(curvilinear(X, 0), curvilinear(y, 5))
+
+
+def test_feature_names_read_as_bytes(clean):
+    xr.testing.assert_equal(run(X.assign_coords(feature=X.feature.astype("S")), y), clean)

@@ -106,3 +106,19 @@ def test_detrending_matches_least_squares_across_a_gap():
 def test_bad_requests(options, message):
     with pytest.raises(ValueError, match=message):
         xg.predictors({"rain": series(np.arange(30.0))}, **options)
+
+
+@pytest.mark.parametrize("selection", [{"time": 0}, {"time": [0]}, {"lat": 0, "lon": 0}])
+def test_a_variable_of_one_time_or_place_is_broadcast(selection):
+    _, field = grid()
+    X = xg.predictors({"part": field.isel(selection), "whole": field})
+    xr.testing.assert_equal(X.sel(feature="whole").reset_coords(drop=True), field)
+    part = field.isel(selection).squeeze().reset_coords(drop=True)
+    np.testing.assert_array_equal(X.sel(feature="part"), part.broadcast_like(field))
+
+
+def test_the_cube_records_whole_names_of_prepared_variables():
+    _, field = grid()
+    X = xg.predictors({"soil moisture": field, "rain": field}, anomalies=True)
+    cube = xg.explain(None, X, field, methods=[xg.Importance("pearson")])
+    assert '"anomalies": ["soil moisture", "rain"]' in cube.provenance

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from . import axes
-from .time import label, mismatch, positions_in
+from .time import as_dates, label, mismatch, positions_in
 
 _REGRID = "Regrid one to the other, or select the same cells of both."
 
@@ -31,7 +31,10 @@ def align(arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None) -> di
     lone = [
         d
         for d in like.dims
-        if like.sizes[d] == 1 and d != "feature" and d != _time_of(like, dim) and axes.is_vertical(like[d])
+        if like.sizes[d] == 1
+        and d != "feature"
+        and d != axes.time_of(like, dim)
+        and axes.is_vertical(like[d])
     ]
     result = {name: array.squeeze([d for d in lone if d in array.dims]) for name, array in result.items()}
     return _share_times(result, dim)
@@ -51,8 +54,9 @@ def align_cells(
 
     With ``subset``, ``other`` may hold more cells than ``like`` does; otherwise only beyond its edges.
     """
-    not_cells = {"feature", _time_of(other, dim), *keep}
-    own_cells = [d for d in like.dims if d not in ("feature", _time_of(like, dim))]
+    other = _with_plain_labels(other, what, dim)
+    not_cells = {"feature", axes.time_of(other, dim), *keep}
+    own_cells = [d for d in like.dims if d not in ("feature", axes.time_of(like, dim))]
     for d in [d for d in other.dims if d not in not_cells]:
         partner = _partner(other, d, like, own_cells)
         if partner is None:
@@ -83,17 +87,13 @@ def align_cells(
             other = other if d == partner else other.rename({d: partner})
             if partner in like.coords:
                 other = other.assign_coords({partner: like[partner].variable})
-    _require_same_places(other, like, what, of)
+    _require_same_places(other, like, own_cells, what, of)
     return other
-
-
-def _time_of(data: axes.Labelled, dim: Hashable | None) -> Hashable | None:
-    return dim if dim is not None and dim in data.dims else axes.find_time(data)
 
 
 def _rank(array: xr.DataArray, dim: Hashable | None) -> int:
     """The number of cell dimensions, not counting a lone level."""
-    cells = [d for d in array.dims if d not in ("feature", _time_of(array, dim))]
+    cells = [d for d in array.dims if d not in ("feature", axes.time_of(array, dim))]
     return sum(array.sizes[d] > 1 or not axes.is_vertical(array[d]) for d in cells)
 
 
@@ -110,7 +110,7 @@ def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
             f"{name!r} is empty along {empty[0]!r}. Check the selection: "
             "a slice must run the way the coordinate does."
         )
-    time = _time_of(array, dim)
+    array, time = _with_plain_labels(array, repr(name), dim), axes.time_of(array, dim)
     if time not in array.indexes:
         return array
     index = array.indexes[time]
@@ -124,8 +124,23 @@ def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
     return array if index.is_monotonic_increasing else array.sortby(time)
 
 
+def _with_plain_labels(array: xr.DataArray, what: str, dim: Hashable | None) -> xr.DataArray:
+    """Replace pandas' own kinds of label, which files cannot hold. A stacked axis keeps its levels."""
+    for name, coordinate in list(array.coords.items()):
+        if coordinate.dtype != object or coordinate.chunks or not coordinate.size:
+            continue
+        if isinstance(coordinate.values.flat[0], tuple):
+            text = [", ".join(map(str, parts)) for parts in coordinate.values.flat]
+            array = array.reset_index([name]) if name in array.indexes else array
+            array = array.assign_coords({name: (coordinate.dims, np.reshape(text, coordinate.shape))})
+    time = axes.time_of(array, dim)
+    if time in array.indexes and (dates := as_dates(array.indexes[time], what)) is not None:
+        return array.assign_coords({time: (time, dates.values, array[time].attrs)})
+    return array
+
+
 def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
-    timed = {name: array[d] for name, array in arrays.items() if (d := _time_of(array, dim)) is not None}
+    timed = {name: array[d] for name, array in arrays.items() if (d := axes.time_of(array, dim)) is not None}
     if not timed:
         return arrays
     (first, time), *others = timed.items()
@@ -182,7 +197,9 @@ def _match(wanted: xr.DataArray, held: xr.DataArray) -> Array | None:
     if np.array_equal(ours, theirs) or (len(ours) == len(theirs) == 1 and axes.is_vertical(held)):
         return np.arange(len(ours)).reshape(wanted.shape)  # wind at 10 m may go with temperature at 2 m
     tolerance = None
-    if ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
+    if {ours.dtype.kind, theirs.dtype.kind} <= set("iuf") and (
+        axes.position_role(held) or not (_is_whole(ours) and _is_whole(theirs))
+    ):
         ours, theirs = ours.astype(float), theirs.astype(float)
         spacing = np.diff(np.unique(theirs)).min(
             initial=max(1, np.abs(theirs).max()) / 1e4 if len(theirs) == 1 else np.inf
@@ -196,6 +213,11 @@ def _match(wanted: xr.DataArray, held: xr.DataArray) -> Array | None:
     found = pd.Index(distinct).get_indexer(ours, method="nearest" if tolerance else None, tolerance=tolerance)
     is_ambiguous = len(distinct) < len(theirs) and axes.position_role(held) != "longitude"
     return None if is_ambiguous or (found < 0).any() else first[found].reshape(wanted.shape)
+
+
+def _is_whole(labels: Array) -> bool:
+    """Whether labels are exact whole numbers. A gauge's number is not near any other."""
+    return labels.dtype != np.float32 and bool((labels == np.round(labels)).all())
 
 
 def _is_one_run(index: Array, size: int) -> bool:
@@ -219,20 +241,30 @@ def _extent(coordinate: xr.DataArray) -> str:
     return f"{coordinate.name} has {len(values)} values from {values[0]!s} to {values[-1]!s}"
 
 
-def _require_same_places(other: xr.DataArray, like: axes.Labelled, what: str, of: str) -> None:
-    """Stations and curvilinear grids may have no index, so compare the positions that are in memory."""
+def _require_same_places(
+    other: xr.DataArray, like: axes.Labelled, cells: list[Hashable], what: str, of: str
+) -> None:
+    """Stations and curvilinear grids may have no telling index, so compare their other labels in memory."""
     for role in ("latitude", "longitude"):
         ours, theirs = axes.position(like, role), axes.position(other, role)
-        if (
-            ours is None
-            or theirs is None
-            or ours.chunks
-            or theirs.chunks
-            or set(ours.dims) != set(theirs.dims)
-        ):
+        if ours is None or theirs is None or ours.chunks or theirs.chunks:
             continue
-        if (
-            not set(ours.dims) <= set(like.indexes)
-            and (abs((ours.variable - theirs.variable + 180) % 360 - 180) > 1e-3).any()
-        ):
+        is_indexed = set(ours.dims) <= set(like.indexes)
+        if set(ours.dims) != set(theirs.dims) or (is_indexed and ours.ndim < 2):
+            continue
+        if (abs((ours.variable - theirs.variable + 180) % 360 - 180) > (1e-2 if is_indexed else 1e-3)).any():
             raise ValueError(f"{what} and {of} are on different grids: their {role}s differ. {_REGRID}")
+    for name, ours in like.coords.items():
+        if ours.ndim != 1 or ours.dims[0] not in set(cells) - set(like.indexes) or name not in other.coords:
+            continue
+        theirs = other[name]
+        are_names = all(c.dtype.kind in "iuOSUT" and c.chunks is None for c in (ours, theirs))
+        if (
+            are_names
+            and ours.dims == theirs.dims
+            and axes.as_text(ours.values) != axes.as_text(theirs.values)
+        ):
+            raise ValueError(
+                f"{what} and {of} differ in {name!r}. To match cells by it, use "
+                f"swap_dims({{{ours.dims[0]!r}: {name!r}}}) on both."
+            )

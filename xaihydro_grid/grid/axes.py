@@ -1,7 +1,7 @@
 """Find time, latitude, longitude and the feature labels, however a file names them."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import xarray as xr
@@ -50,6 +50,11 @@ def find_time(data: Labelled) -> Hashable | None:
     return found[0] if found else None
 
 
+def time_of(data: Labelled, dim: Hashable | None) -> Hashable | None:
+    """``dim`` where the data have it, else their own time dimension, if any."""
+    return dim if dim is not None and dim in data.dims else find_time(data)
+
+
 def time_dim(data: Labelled, dim: Hashable | None = None) -> Hashable:
     """The time dimension: ``dim`` if given, else the one that CF metadata or its name marks."""
     found = find_time(data) if dim is None else dim
@@ -80,15 +85,20 @@ def position(data: Labelled, role: str) -> xr.DataArray | None:
     return min(found, key=lambda coordinate: coordinate.ndim, default=None)  # bounds have one more
 
 
+def as_text(labels: Iterable[object]) -> list[str]:
+    """NetCDF's character arrays are read as bytes."""
+    return [label.decode(errors="replace") if isinstance(label, bytes) else str(label) for label in labels]
+
+
 def feature_labels(data: Labelled, name: str, default: list[str]) -> list[str]:
     """A text coordinate on the feature axis, as a list. ``chunk`` makes even these few labels lazy."""
     if name in data.coords and data[name].dims == ("feature",):
-        return [str(label) for label in data[name].variable.compute(scheduler="synchronous").values]
+        return as_text(data[name].variable.compute(scheduler="synchronous").values)
     return default
 
 
 def features(data: Labelled) -> list[str]:
-    return [str(label) for label in np.atleast_1d(data["feature"])]
+    return as_text(np.atleast_1d(data["feature"]))
 
 
 def drivers(data: Labelled) -> list[str]:

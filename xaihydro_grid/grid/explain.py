@@ -86,7 +86,7 @@ def explain(
             "model": model and dict(model.provenance),
             "features": axes.features(cube),
             "preparation": {
-                key: X.attrs[key].split()
+                key: X.attrs[key].split(", ")
                 for key in ("anomalies", "detrended")
                 if isinstance(X.attrs.get(key), str)
             },

@@ -80,7 +80,7 @@ def predictors(
         ``(time, ..., feature)``, lazy if any input is. The feature axis carries ``driver``,
         ``feature_units`` and ``feature_reach``, the time steps that a feature looks back.
     """
-    arrays = align(_named(data), dim)
+    arrays = align(_without_lone_times(_named(data), dim), dim)
     time = axes.time_dim(
         max(arrays.values(), key=lambda a: dim in a.dims or axes.find_time(a) is not None), dim
     )
@@ -103,11 +103,12 @@ def predictors(
     )
     values = blocks.take(results, "features", {time: labels.size, "feature": len(features)}, dtype)
 
+    # A scalar left by selecting one place or time gives way, and a height of 2 m is not true of all features.
+    given = [c for array in reversed(arrays.values()) for c in array.coords.values()]
     coordinates = {
-        name: coordinate.variable
-        for array in reversed(arrays.values())
-        for name, coordinate in array.coords.items()
-        if coordinate.ndim or not axes.is_vertical(coordinate)  # a height of 2 m is not true of all features
+        c.name: c.variable
+        for c in sorted(given, key=lambda c: c.ndim)
+        if c.ndim or not (c.name in values.dims or axes.is_vertical(c))
     }
     coordinates |= {
         "feature": xr.Variable("feature", np.array([f.name for f in features], object)),
@@ -118,7 +119,7 @@ def predictors(
         "feature_reach": xr.Variable("feature", [f.reach for f in features]),
     }
     attrs = {
-        key: " ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
+        key: ", ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
     }
     return xr.DataArray(values, coordinates, name="predictors", attrs=attrs)
 
@@ -175,6 +176,14 @@ def _named(data: Variables) -> dict[str, xr.DataArray]:
             f"{stacked[0]!r} already has a 'feature' dimension, so it can be used as X as it is."
         )
     return {str(name): array for name, array in data.items()}
+
+
+def _without_lone_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
+    """Files of static fields, such as orography, often have a time axis of one step."""
+    times = {name: axes.time_of(a, dim) for name, a in arrays.items() if isinstance(a, xr.DataArray)}
+    lengths = {name: arrays[name].sizes[time] for name, time in times.items() if time is not None}
+    lone = [name for name, length in lengths.items() if length == 1 < max(lengths.values())]
+    return arrays | {name: arrays[name].isel({times[name]: 0}, drop=True) for name in lone}
 
 
 def _chosen(option: str, names: Names | Iterable[str], varying: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import cftime
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Array
@@ -31,6 +32,23 @@ class Step:
         return f"{self.size / size:g} {name}{'s' * (self.size != size)}" if self.unit else f"{self.size:g}"
 
 
+def as_dates(index: pd.Index, what: str) -> pd.DatetimeIndex | None:
+    """Periods, zoned times, Python's dates and ISO text as plain dates. None if nothing is to change."""
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex) and index.tz:
+        # Days keep their local date. Hours go to UTC, in which none comes twice.
+        return index.tz_localize(None) if len(set(index.time)) == 1 else index.tz_convert(None)
+    if index.dtype.kind in "Mmiuf" or isinstance(index, xr.CFTimeIndex):
+        return None
+    try:
+        return pd.DatetimeIndex(pd.to_datetime(np.asarray(index), format="ISO8601"))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{what} has time labels such as {index[0]!r}, which tell no order. Give dates or numbers."
+        ) from None
+
+
 def calendar(time: xr.DataArray) -> str | None:
     if not holds_dates(time):
         return None
@@ -50,12 +68,12 @@ def _month_count(time: xr.DataArray) -> Array:
 
 
 def _numbers(time: xr.DataArray) -> Array:
-    """Dates as whole seconds since 1970, numbers as they are, and other labels as their positions."""
+    """Dates as whole seconds since 1970, and numbers as they are."""
     if time.dtype.kind in "Mm":
         return np.round(time.values.astype(f"{time.dtype.kind}8[ms]").astype(int) / 1000)
     if holds_dates(time):
         return np.round(cftime.date2num(time.values, "milliseconds since 1970-01-01") / 1000)
-    return time.values.astype(float) if time.dtype.kind in "iuf" else np.arange(time.size, dtype=float)
+    return time.values.astype(float)
 
 
 def step_of(time: xr.DataArray) -> Step | None:
@@ -97,7 +115,7 @@ def mismatch(time: xr.DataArray, other: xr.DataArray) -> str | None:
         ours, theirs = (calendar(axis) or "plain numbers" for axis in (time, other))
         return f"different calendars ({ours} and {theirs}). Convert one, as with convert_calendar"
     step, other_step = step_of(time), step_of(other)
-    if step and other_step and step != other_step:
+    if step and other_step and (step.unit != other_step.unit or abs(step.size / other_step.size - 1) > 1e-6):
         return f"different time steps ({step} and {other_step}). Resample the finer one"
     return None
 
