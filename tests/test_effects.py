@@ -236,3 +236,17 @@ def test_skill_scores():
 def test_bad_options(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_group_may_be_one_name():
+    one, listed = (
+        xg.explain(
+            LinearRegression().fit(X, y),
+            series(X),
+            series(y),
+            methods=[xg.PermutationImportance(groups={"a": g})],
+            rng=0,
+        )
+        for g in ("x1", ["x1"])
+    )
+    xr.testing.assert_equal(one, listed)

@@ -240,3 +240,18 @@ def test_members_share_their_cells_fit(seen):
     members = X.expand_dims(member=3).chunk(member=1)
     xg.fit(Spy(), X.chunk(), y, cv=None).predict(members).compute()
     assert len(seen) == 2
+
+
+def test_a_fold_with_a_trace_of_snow_is_not_rescaled():
+    X, y = table(100, 2)
+    X[:, 0] = np.where(np.arange(100) < 80, 1e-5 * X[:, 0], 5.0)
+    predicted = xg.fit(Ridge(), series(X), series(y), gap=0).predict(series(X))
+    np.testing.assert_allclose(predicted[80:], Ridge().fit(X[:80], y[:80]).predict(X[80:]))
+
+
+def test_xgboost_in_a_pipeline_takes_any_class_numbers():
+    X, y = table(100, 2)
+    codes, pipeline = np.digitize(y, [0.5, 1.5]), make_pipeline(xgb.XGBClassifier(n_estimators=3))
+    model = xg.fit(pipeline, series(X), series(10 * codes + 10), cv=None, target_class=20)
+    expected = pipeline.fit(X, codes).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(model.predict(series(X)), expected, rtol=1e-5)

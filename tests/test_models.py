@@ -337,3 +337,61 @@ def test_refitting_does_not_change_a_lazy_result(make, form):
 def test_what_is_no_fitted_model_is_refused(model, message):
     with pytest.raises((ValueError, TypeError), match=message):
         xg.wrap(model)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [xgb.XGBRegressor(objective="binary:logistic", **SMALL), lgb.LGBMRegressor(objective="binary", **LGB)],
+)
+def test_a_regressor_with_a_binary_objective_predicts_its_fraction(estimator):
+    estimator.fit(X, (y > 1).astype(float))
+    model = xg.wrap(estimator)
+    assert (model.traits.kind, model.target_class) == ("trees", None)
+    np.testing.assert_allclose(model.predict(series(X)), estimator.predict(X), rtol=1e-5)
+
+
+@pytest.mark.parametrize("chosen", [0, 2])
+def test_a_booster_that_predicts_class_numbers_is_explained_in_probabilities(chosen):
+    hard, soft = (
+        xgb.train({"objective": f"multi:{name}", "num_class": 3}, xgb.DMatrix(X, THREE), 3)
+        for name in ("softmax", "softprob")
+    )
+    predicted = xg.wrap(hard, target_class=chosen).predict(series(X))
+    np.testing.assert_allclose(predicted, soft.predict(xgb.DMatrix(X))[:, chosen], rtol=1e-5)
+
+
+@pytest.mark.parametrize("steps", [[], [PCA(3)]])
+def test_scaled_pipelines_are_exact_in_any_units(steps):
+    rows = X * [1e-8, 1, 1e13, 1e-5]
+    pipeline = make_pipeline(StandardScaler(), *steps, linear_model.PoissonRegressor()).fit(rows, y)
+    assert_exact(pipeline, lambda r: np.log(pipeline.predict(r)), "linear", rows, link="log")
+
+
+def test_refitting_does_not_reach_estimators_held_at_one_remove():
+    estimator = linear_model.Ridge().fit(X, y)
+    expected, members, method = estimator.predict(X), {"ridge": estimator}, estimator.predict
+    functions = [
+        lambda rows: members["ridge"].predict(rows),
+        lambda rows: method(rows),
+        eval("lambda rows: sum(estimator.predict(rows) for _ in range(1))", {"estimator": estimator}),
+    ]
+    lazy = [xg.wrap(function).predict(series(X).chunk()) for function in functions]
+    estimator.fit(X, -y)
+    np.testing.assert_allclose(lazy, [expected] * 3)
+
+
+def test_a_numeric_target_cannot_score_classes_of_text():
+    estimator = linear_model.LogisticRegression().fit(X, np.where(y > 1, "wet", "dry"))
+    with pytest.raises(ValueError, match="class 'wet'"):
+        xg.explain(estimator, series(X), series(y > 1), methods=[xg.SHAP()])
+
+
+def test_units_are_checked_for_features_matched_by_position():
+    model = xg.wrap(lambda rows: rows[:, 0], feature_units={"x0": "kg m-2 s-1"})
+    for units in ("kg.m-2.s-1", "kg m^{-2} s^{-1}"):
+        predicted = model.predict(series(X).assign_coords(feature_units=("feature", [units] * 4)))
+        np.testing.assert_array_equal(predicted, X[:, 0])
+    with pytest.raises(ValueError, match="'x0' is in mm/d"):
+        model.predict(series(X).assign_coords(feature_units=("feature", ["mm/d"] * 4)))
+    with pytest.raises(ValueError, match="already a Model"):
+        xg.wrap(model, units="mm")

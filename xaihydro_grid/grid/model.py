@@ -102,11 +102,16 @@ class Model:
             columns = [_find_feature(name, given) for name in self.features]
             if columns != list(range(len(given))):
                 X = X.isel(feature=columns)
-            for name, units in zip(self.features, axes.feature_units(X), strict=True):
-                require_same_units(name, units, self.feature_units.get(name, ""), "the model")
         elif self.n_features not in (None, len(given)):
             raise ValueError(
                 f"The model takes {self.n_features} features, but X has {len(given)}: {', '.join(given)}."
+            )
+        for name, units in zip(self.features or given, axes.feature_units(X), strict=True):
+            require_same_units(name, units, self.feature_units.get(name, ""), "the model")
+        if inputs.y is not None and isinstance(self.target_class, str):
+            raise ValueError(
+                f"y holds numbers, so it cannot tell the model's class {self.target_class!r}. "
+                "Leave y out, or train the model on the same numeric codes."
             )
         if inputs.y is not None and self.target_class is None:
             require_same_units(str(inputs.y.name or "y"), axes.units(inputs.y), self.units, "the model")
@@ -173,6 +178,8 @@ def wrap(
     Model
     """
     if isinstance(model, Model):
+        if any(o is not None for o in (features, target_class, output, units, feature_units, missing_value)):
+            raise ValueError("This is already a Model, which options cannot change. Use it as it is.")
         return model
     read = read_model(
         model,

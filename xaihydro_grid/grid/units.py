@@ -24,11 +24,11 @@ _CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in ali
 
 
 def _powers(units: str) -> dict[str, int]:
-    text = units.translate(str.maketrans("²³¹⁻", "231-")).replace("**", "").replace("^", "").lower()
+    text = units.translate(str.maketrans("²³¹⁻", "231-", "^{}")).replace("**", "").lower()
     text = re.sub(r"(degrees?|deg|°)[ _]?", "deg", text.replace(" per ", "/"))
     text = re.sub(r"/\s*\((.*?)\)", lambda inside: "/" + "/".join(inside[1].split()), text)
     powers: Counter[str] = Counter()
-    for divided, name, power in re.findall(r"(/?)\s*([^\W\d]+|%|[\d.]+(?:e[-+]?\d+)?)(-?\d*)", text):
+    for divided, name, power in re.findall(r"(/?)\s*([^\W\d]+|%|\.?\d[\d.]*(?:e[-+]?\d+)?)(-?\d*)", text):
         powers[_CANONICAL.get(name, name)] += (-1 if divided else 1) * int(power.rstrip("-") or 1)
     return {name: power for name, power in powers.items() if power and name not in ("", "1")}
 

@@ -47,7 +47,7 @@ class PermutationImportance(Method):
         if not callable(self.loss):
             check_choice(self, "loss", LOSSES)
         check_count(self, "repeats", maximum=10_000)
-        if not isinstance(self.groups, Mapping):
+        if not (isinstance(self.groups, Mapping) and self.groups):
             check_choice(self, "groups", (None, "driver"))
 
     @property
@@ -113,9 +113,12 @@ class PermutationImportance(Method):
 
     def _groups(self, setup: Setup) -> dict[str, list[int]]:
         if isinstance(self.groups, Mapping):
-            groups = {name: feature_columns(self, members, setup) for name, members in self.groups.items()}
+            groups = {
+                name: feature_columns(self, [members] if isinstance(members, str) else members, setup)
+                for name, members in self.groups.items()
+            }
             columns = [column for members in groups.values() for column in members]
-            if not groups or not all(groups.values()) or len(set(columns)) < len(columns):
+            if not all(groups.values()) or len(set(columns)) < len(columns):
                 raise ValueError(
                     "PermutationImportance: each group needs features, and no feature can be in two."
                 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..kernels.jit import Array
 from .base import Predictor, Traits
@@ -73,9 +74,10 @@ class BlackBox(Predictor):
         if is_instance(model, "xgboost", "Booster"):
             import xgboost
 
-            return model.predict(
-                xgboost.DMatrix(data, missing=self.missing_value, enable_categorical=True, nthread=1)
-            )
+            matrix = xgboost.DMatrix(data, missing=self.missing_value, enable_categorical=True, nthread=1)
+            if self.classes and '"multi:softmax"' in model.save_config():  # it would predict class numbers
+                return special.softmax(model.predict(matrix, output_margin=True), axis=1)
+            return model.predict(matrix)
         if is_instance(model, "lightgbm", "Booster"):
             return model.predict(data, num_threads=1)
         if self.classes and hasattr(model, "predict_proba"):
@@ -124,20 +126,32 @@ def snapshot(model: Any) -> Any:
                 raise
             return model  # such as a compiled network, which holds a handle but cannot be refitted
 
-    def is_estimator(value: Any) -> bool:
-        return hasattr(value, "fit") and not isinstance(value, type | types.ModuleType)
-
-    used = {name: model.__globals__.get(name) for name in model.__code__.co_names}
-    copies = {name: snapshot(value) for name, value in used.items() if is_estimator(value)}
+    used = {name: model.__globals__.get(name) for name in _global_names(model.__code__)}
+    copies = {name: snapshot(value) for name, value in used.items() if _holds_estimator(value)}
     function = types.FunctionType(
         model.__code__,
         model.__globals__ | copies if copies else model.__globals__,
         model.__name__,
-        tuple(snapshot(value) if is_estimator(value) else value for value in model.__defaults__ or ()),
+        tuple(snapshot(value) if _holds_estimator(value) else value for value in model.__defaults__ or ()),
         tuple(
-            types.CellType(snapshot(cell.cell_contents)) if is_estimator(cell.cell_contents) else cell
+            types.CellType(snapshot(cell.cell_contents)) if _holds_estimator(cell.cell_contents) else cell
             for cell in model.__closure__ or ()
         ),
     )
     function.__kwdefaults__, function.__dict__ = model.__kwdefaults__, model.__dict__
     return function
+
+
+def _global_names(code: types.CodeType) -> set[str]:
+    """Those of its comprehensions and inner functions too."""
+    inner = (_global_names(value) for value in code.co_consts if isinstance(value, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _holds_estimator(value: Any) -> bool:
+    """Whether it is an estimator, a method of one, or a collection with one."""
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return any(
+        hasattr(item, "fit") and not isinstance(item, type | types.ModuleType)
+        for item in (value, getattr(value, "__self__", None), *members)
+    )

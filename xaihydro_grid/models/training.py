@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
 from ..kernels import linear
@@ -86,22 +87,20 @@ class Recipe:
         if shuffled is not None:
             rows = rows.copy()
             np.random.default_rng([*key, shuffled, fold]).shuffle(rows[:, shuffled])
-        return self._fit_rescaled(rows, target, key)
+        return self._fit_rescaled(rows, target, data)
 
     def _trains_on(self, positions: Array, edges: tuple[int, ...], fold: int) -> Array:
         """Whether each row lies more than ``gap`` time steps from the fold's block."""
         when, first, last = self.steps[positions], self.steps[edges[fold]], self.steps[edges[fold + 1] - 1]
         return (when < first - self.gap) | (when > last + self.gap)
 
-    def _fit_rescaled(self, rows: Array, target: Array, key: tuple[int, ...]) -> Predictor:
+    def _fit_rescaled(self, rows: Array, target: Array, record: Samples) -> Predictor:
+        """The whole record tells the scale: a fold with a mere trace of snow is not in other units."""
         if self._penalty == 0 and (solved := _solve(rows, target, 0.0)):  # least squares ignores scale
             return solved
-        scale = _rescaling(rows)
-        target_scale = (
-            1.0
-            if self.traits.classifier or self.traits.link == "logit"
-            else float(_rescaling(target[:, None])[0])
-        )
+        scale, key = _rescaling(record.rows), record.key
+        has_no_units = self.traits.classifier or self.traits.link in ("logit", "log_expm1")
+        target_scale = 1.0 if has_no_units else float(_rescaling(record.target[:, None])[0])
         if (scale == 1).all() and target_scale == 1:
             return self._fit_estimator(rows, target, key)
         model = self._fit_estimator((rows * scale).astype(rows.dtype), target * target_scale, key)
@@ -120,7 +119,8 @@ class Recipe:
                 )
             if len(classes) == 1 or chosen not in classes:
                 return self._constant((np.count_nonzero(target == chosen) + 0.5) / (len(target) + 1))
-            if is_instance(self.estimator, "xgboost", "XGBModel"):  # it insists on 0, 1, 2, ...
+            last = self.estimator[-1] if isinstance(self.estimator, Pipeline) else self.estimator
+            if is_instance(last, "xgboost", "XGBModel"):  # it insists on 0, 1, 2, ...
                 target, chosen = codes, classes.tolist().index(chosen)
         elif self.traits.link == "log" and not target.any():  # the libraries refuse a fold that is all dry
             return self._constant(float(np.finfo(np.float32).tiny))

@@ -32,6 +32,8 @@ _COLUMN_BY_COLUMN = (
 _AFFINE = (*_SCALERS, decomposition.PCA, decomposition.TruncatedSVD)
 #: Relative errors of the libraries' own sums. XGBoost adds in float32, as linear models may.
 _SINGLE, _DOUBLE = 1e-5, 1e-12
+#: A step so long that a slope keeps its digits, whatever the feature's units.
+_FAR = 2.0**80
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def read_model(
     chosen = _choose(reading, target_class, output)
     box = BlackBox(model, reading.names, reading.categories, reading.classes, chosen, missing_value)
     fast = (
-        _read_pipeline(model, box, target_class, output)
+        _read_pipeline(model, reading.names, target_class, output)
         if type(model) is Pipeline
         else _checked(reading, box)
     )
@@ -163,9 +165,12 @@ def _affine(steps: list[Any]) -> bool:
 
 
 def _read_pipeline(
-    pipeline: Pipeline, box: BlackBox, target_class: Any, output: int | None
+    pipeline: Pipeline, names: Sequence[str] | None, target_class: Any, output: int | None
 ) -> Predictor | None:
-    """A pipeline in terms of its input features, if its steps keep the last one's Shapley values exact."""
+    """A pipeline in terms of its input features, if its steps keep the last one's Shapley values exact.
+
+    The last step is checked as any model is. The others are run by their own ``transform``.
+    """
     steps = _steps(pipeline)
     if not (_column_by_column(steps) or _affine(steps)):
         return None
@@ -175,21 +180,16 @@ def _read_pipeline(
     front = Pipeline([(str(k), copy.deepcopy(step)) for k, step in enumerate(steps)])
     n_features = steps[0].n_features_in_
     if _column_by_column(steps) and final.n_features == n_features:
-        fast = transformed(final.predictor, steps=front)
-    elif _affine(steps) and final.predictor.traits.kind == "linear":
-        corners = np.asarray(front.transform(as_input(np.eye(n_features + 1, n_features), box.names)))
-
-        def collapsed(margin: Predictor) -> Linear:
-            values = margin.predict(corners)
-            return Linear(values[:-1] - values[-1], float(values[-1]))
-
-        inner = final.predictor
-        fast = (
-            replace(inner, margins=tuple(map(collapsed, inner.margins)))
-            if isinstance(inner, Linked)
-            else collapsed(inner)
-        )
-    else:
+        return transformed(final.predictor, steps=front)
+    if not (_affine(steps) and final.predictor.traits.kind == "linear"):
         return None
-    rows = check.probes(fast, n_features, known_classes_only=True)
-    return fast if check.agree(fast.predict(rows), box.predict(rows), _SINGLE) else None
+    corners = np.asarray(front.transform(as_input(_FAR * np.eye(n_features + 1, n_features), names)))
+
+    def collapsed(margin: Predictor) -> Linear:
+        values = margin.predict(corners)
+        return Linear((values[:-1] - values[-1]) / _FAR, float(values[-1]))
+
+    inner = final.predictor
+    if isinstance(inner, Linked):
+        return replace(inner, margins=tuple(map(collapsed, inner.margins)))
+    return collapsed(inner)

@@ -48,7 +48,7 @@ def read(model: Any) -> Reading:
     ranges = header["feature_infos"].split()
     columns = sorted(_categorical_columns(text, ranges))
     labels = dict(zip(columns, booster.pandas_categorical or (), strict=False))
-    is_classifier = objective in ("binary", "multiclass", *_ONE_AGAINST_ALL)
+    is_classifier = booster is model and objective in ("binary", "multiclass", *_ONE_AGAINST_ALL)
     reading = Reading(
         None if names == tuple(f"Column_{k}" for k in range(len(names))) else names,
         len(names),

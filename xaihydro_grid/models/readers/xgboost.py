@@ -76,7 +76,8 @@ def read(model: Any, missing_value: float) -> Reading:
             )
             for output, intercept in enumerate(intercepts)
         ]
-    is_classifier = objective.startswith(("binary:logistic", "multi:"))
+    # A regressor may have such an objective too, to predict a fraction.
+    is_classifier = not is_estimator and objective.startswith(("binary:logistic", "multi:"))
     targets = classes_of(model) or (tuple(range(max(n_classes, 2))) if is_classifier else None)
     return Reading(tuple(learner["feature_names"]) or None, n_features, targets, labels, margins, link)
 
