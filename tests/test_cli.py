@@ -150,6 +150,11 @@ def test_a_mistake_gets_one_line_before_any_work(changes, message, tmp_path, no_
     assert {path.name for path in tmp_path.iterdir()} == {"data.nc", "job.yaml"}
 
 
+def test_an_empty_list_says_what_to_do():
+    job = write_job(predictors="{variables: [], lags: {flow: 1}}")
+    assert "predictors.variables: It is empty. Fill it, or leave the key out." in refusal("run", job)
+
+
 def test_every_listed_estimator_exists():
     assert all(type(Fitting(estimator=name).make_estimator()).__name__ == name for name in ESTIMATORS)
 

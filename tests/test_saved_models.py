@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import lightgbm
@@ -245,3 +246,12 @@ def test_a_model_of_another_width_is_refused(tmp_path, name):
     model = xg.wrap(WRAPPED[name](), target_class="wet" if name == "classes" else None)
     with pytest.raises(ValueError, match="another number of features"):
         reopened(replace(model, n_features=2), tmp_path)
+
+
+def test_a_model_that_needs_a_missing_extra_says_what_to_install(tmp_path, monkeypatch):
+    booster = xgboost.XGBRegressor(n_estimators=2).fit(ROWS, TARGET)
+    xg.save_model(xg.wrap(ensemble.BaggingRegressor(booster, 1).fit(ROWS, TARGET)), tmp_path / "model.zarr")
+    for module in ("xgboost", "xgboost.sklearn", "xgboost.core"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModuleNotFoundError, match="pip install xgboost"):
+        xg.open_model(tmp_path / "model.zarr").compute()

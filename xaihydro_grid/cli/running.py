@@ -19,6 +19,7 @@ from ..grid import axes
 from ..grid.status import Status
 from ..plot.placement import map_dims
 from ..reporting.page import check_report_path
+from ..reporting.parts import counted
 from ..storage.cube import check_target
 from ..storage.progress import progress
 from ..storage.settings import beside
@@ -92,7 +93,7 @@ def describe(plan: Plan, cube: xr.Dataset) -> str:
     cells = " x ".join(f"{size:,} {dim}" for dim, size in cube["status"].sizes.items()) or "one cell"
     steps = plan.X.sizes[axes.time_dim(plan.X, plan.job.dim)]
     methods = ", ".join(call.name for call in plan.job.methods)
-    return f"{methods}: {cells}, {steps:,} time steps, {cube.sizes['feature']} features."
+    return f"{methods}: {cells}, {counted(steps, 'time step')}, {counted(cube.sizes['feature'], 'feature')}."
 
 
 def duration(seconds: float) -> str:

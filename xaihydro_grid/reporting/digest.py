@@ -16,7 +16,7 @@ from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS
 from ..plot.placement import map_dims
-from ..plot.sampling import Sample, area_weights
+from ..plot.sampling import Sample, area_weights, row_dims
 from ..plot.sections import Section
 from ..plot.tiles import Tile, part, tiles
 
@@ -193,10 +193,12 @@ class Pool:
 
 
 def _with_time_axis(cube: xr.Dataset) -> xr.Dataset:
-    """Restore the axis of one selected time."""
+    """Restore the axis of one selected time, and mark a time axis that only ``dim=`` had named."""
     series = [name for name in _SERIES if name in cube]
     if not series or axes.find_time(cube) is not None:
         return cube
+    if unmarked := [dim for dim in row_dims(cube[series[0]]) if dim not in cube["status"].dims]:
+        return cube.assign_coords({unmarked[0]: cube[unmarked[0]].assign_attrs(axis="T")})
     time = next((name for name, c in cube.coords.items() if not c.ndim and axes.is_time(c)), "time")
     return cube.drop_vars(series).assign(cube[series].expand_dims(time))
 

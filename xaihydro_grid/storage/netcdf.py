@@ -20,8 +20,8 @@ from .zarr_store import staged_array
 
 #: CDO reads one map at a time, so chunks span only as many time steps as it takes to hold this many values.
 _CHUNK_VALUES = 2**14
-#: The modification time that each path had when this process last opened it.
-_last_written: dict[str, int] = {}
+#: The modification time that each file, by path and inode, had when this process last opened it.
+_last_written: dict[tuple[str, int], int] = {}
 
 
 def checked_file(path: Path, group: str | None = None) -> NetCDF4DataStore:
@@ -31,15 +31,15 @@ def checked_file(path: Path, group: str | None = None) -> NetCDF4DataStore:
     return NetCDF4DataStore(manager, group=group)
 
 
-def _open_unchanged(path: str, written: int, mode: Any) -> netCDF4.Dataset:
-    if Path(path).stat().st_mtime_ns != written:
+def _open_unchanged(path: str, written: int, mode: Any) -> Any:
+    if (stat := Path(path).stat()).st_mtime_ns != written:
         raise OSError(f"{path} was replaced after it was opened. Open it again.")
-    if _last_written.setdefault(path, written) != written:
+    if _last_written.setdefault((path, stat.st_ino), written) != written:
         # HDF5 would answer from its cache of any handle that is still open on a file changed in place.
         for key, file in list(FILE_CACHE._cache.items()):
             if isinstance(file, netCDF4.Dataset) and file.isopen() and file.filepath() == path:
                 FILE_CACHE.pop(key).close()
-        _last_written[path] = written
+        _last_written[path, stat.st_ino] = written
     return netCDF4.Dataset(path, mode)
 
 

@@ -160,6 +160,8 @@ def _first_problem(error: pydantic.ValidationError) -> str:
         text = f"The key {keys.pop()!r} is missing."
     elif problem["type"] == "value_error":
         text = str(problem["ctx"]["error"])
+    elif problem["type"] == "too_short" and not problem["input"]:
+        text = "It is empty. Fill it, or leave the key out."
     else:
         text = f"{problem['msg'].replace('Input should', 'It should')}, not {problem['input']!r:.60}."
     return f"{'.'.join(keys)}: {text}" if keys else text
