@@ -121,9 +121,10 @@ def test_a_subset_of_cells(kind, cube, cells):
         xr.testing.assert_identical(run(kind, X.isel(cells), y.isel(cells)), cube.isel(cells))
 
 
-def test_where_selects_cells(kind, cube):
+@pytest.mark.parametrize("chunks", [{"lon": 2}, {"lat": 1, "lon": 1}])
+def test_where_selects_cells(kind, cube, chunks):
     chosen = (X.lon > 30) & (X.lat > 0)
-    found = run(kind, X.chunk(lon=2), where=chosen).compute()
+    found = run(kind, X.chunk(chunks), where=chosen).compute()
     xr.testing.assert_equal(found.drop_vars("status"), cube.drop_vars("status").where(chosen))
     np.testing.assert_array_equal(found.status, [[4, 4, 4, 4], [4, 4, 4, 0]])
 
@@ -184,12 +185,14 @@ def test_shared_backgrounds_do_not_depend_on_chunks(background, cluster):
     xr.testing.assert_identical(turned.transpose(*X.dims), whole)
 
 
-def test_large_input_chunked_by_time_is_turned_on_disk(monkeypatch, cluster):
+def test_large_input_chunked_by_time_is_turned_on_disk(monkeypatch, cluster, tmp_path):
     methods = [xg.SHAP("global", background_size=50)]
     expected = run("wrapped", methods=methods)
     monkeypatch.setattr(rechunk, "IN_MEMORY_BYTES", 100)
     monkeypatch.setattr(rechunk, "_SLAB_BYTES", 1000)
-    xr.testing.assert_identical(run("wrapped", X.chunk(time=5, lon=3), methods=methods).compute(), expected)
+    monkeypatch.setattr("xaihydro_grid.grid.cube.IN_MEMORY_BYTES", 100)  # and read again after the sample
+    xg.save(run("wrapped", X.chunk(time=5, lon=3), methods=methods), tmp_path / "cube.zarr")
+    xr.testing.assert_identical(xg.open_cube(tmp_path / "cube.zarr").load(), expected)
     with Client(cluster):
         xr.testing.assert_identical(
             run("wrapped", X.chunk(time=5, lon=3), methods=methods).compute(), expected

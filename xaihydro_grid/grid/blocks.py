@@ -1,8 +1,9 @@
 """The one map over cells: cut a grid into blocks, call a function on each, and label what it returns."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
@@ -10,18 +11,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
+from dask.layers import ArrayBlockIdDep
 
 from ..kernels.jit import Array
 from .rechunk import rechunk
+from .tiling import BLOCK_BYTES, choose_tile
 
-#: A block's inputs and outputs, together.
-BLOCK_BYTES = 2**26
-MAX_CELL_BYTES = 2**31
-#: Blocks of about this much work keep all workers busy, until there are so many that the graph is the cost.
-_BLOCK_SECONDS = 2.0
-_MANY_BLOCKS = 20_000
-#: A block is also a chunk of the output file, so it holds this many cells if that leaves as many blocks.
-_FEW_CELLS = 16
+#: Up to this many chosen blocks are cut out one by one.
+_FEW_BLOCKS = 4
 
 #: Arrays by name, each with the block's cells flattened into its first axis.
 Block = Mapping[Hashable, Array]
@@ -51,32 +48,13 @@ class Blocks:
 
         The user's chunks are split, and merged only along the dimensions to keep ``together``.
         """
-        if cell_bytes > MAX_CELL_BYTES:
-            raise ValueError(
-                f"One cell would take {cell_bytes / 2**30:.1f} GiB; "
-                f"the limit is {MAX_CELL_BYTES // 2**30} GiB. "
-                "Use fewer time steps, features or per-row outputs."
-            )
         sizes = {dim: max(array.sizes.get(dim, 1) for array in arrays) for dim in cells}
         chunks = {
             dim: next((max(a.variable.chunksizes[dim]) for a in arrays if dim in a.variable.chunksizes), size)
             for dim, size in sizes.items()
         }
-        n_cells = math.prod(sizes.values())
-        fewest = max(n_cells / _MANY_BLOCKS, min(_FEW_CELLS, n_cells / _FEW_CELLS))
-        by_time = max(_BLOCK_SECONDS / cell_seconds, fewest) if cell_seconds else math.inf
-        room, tile = max(1.0, block_bytes / cell_bytes), {}
-        for dim in together:
-            tile[dim] = _side(sizes[dim], sizes[dim], int(room))
-            room /= tile[dim]
-        room = max(1.0, min(room, by_time / math.prod(tile.values())))
-        for dim in sorted(sizes.keys() - tile.keys(), key=lambda dim: (chunks[dim], str(dim))):
-            share = room ** (1 / (len(sizes) - len(tile)))
-            tile[dim] = _side(chunks[dim], sizes[dim], max(1, int(share + 1e-9)))
-            room /= tile[dim]
-        return cls(
-            time, sizes, {dim: tile[dim] for dim in sizes}, any(array.chunks is not None for array in arrays)
-        )
+        tile = choose_tile(sizes, chunks, cell_bytes, cell_seconds, together, block_bytes)
+        return cls(time, sizes, tile, any(array.chunks is not None for array in arrays))
 
     @property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
@@ -106,6 +84,8 @@ class Blocks:
         cells, layout = tuple(self.sizes), {name: array.dims for name, array in inputs.items()}
         if not self.lazy:
             return self._map_now(_Opaque((function, job, cells, layout)), inputs, only)
+        if only is not None and only.size > _FEW_BLOCKS >= only.sum():
+            return self._map_few(function, job, inputs, token, only)
         arrays = {name: self.cut(array) for name, array in inputs.items()}
         key = dask.base.tokenize(function, token, layout, [array.name for array in arrays.values()])
         setting = dask.delayed(_Opaque((function, job, cells, layout)), name=f"job-{key}", traverse=False)
@@ -138,8 +118,9 @@ class Blocks:
     ) -> Array:
         """In memory, blocks are views of the inputs, and dask only shares them out."""
         results, calls = np.empty(tuple(map(len, self.chunks)), object), {}
-        for index, part in self._parts():
+        for index in np.ndindex(results.shape):
             if only is None or only[index]:
+                part = self._part(index)
                 calls[index] = [v.isel(part, missing_dims="ignore").values for v in inputs.values()]
         if len(calls) > 1:
             shared = dask.delayed(setting, traverse=False)
@@ -150,15 +131,36 @@ class Blocks:
             results[index] = box.item()
         return results
 
-    def _parts(self) -> Iterator[tuple[tuple[int, ...], dict[Hashable, slice]]]:
-        for index in np.ndindex(*map(len, self.chunks)):
-            yield (
-                index,
-                {
-                    dim: slice(k * n, (k + 1) * n)
-                    for k, (dim, n) in zip(index, self.tile.items(), strict=True)
-                },
-            )
+    def _map_few(
+        self, function: Any, job: Any, inputs: Mapping[Hashable, xr.Variable], token: Any, only: Array
+    ) -> da.Array:
+        """Cut out just the chosen blocks, so that one flood day costs the same on any grid."""
+        chosen = {}
+        for index in map(tuple, np.argwhere(only).tolist()):
+            part = self._part(index)
+            sizes = {dim: len(range(size)[part[dim]]) for dim, size in self.sizes.items()}
+            pieces = {name: variable.isel(part, missing_dims="ignore") for name, variable in inputs.items()}
+            chosen[index] = Blocks(self.time, sizes, sizes, lazy=True).map(function, job, pieces, token=token)
+        name = f"selected-{dask.base.tokenize([block.name for block in chosen.values()], only)}"
+        indices = tuple(map(str, range(only.ndim)))
+        return da.blockwise(
+            partial(_pick, tuple(chosen)),
+            indices,
+            ArrayBlockIdDep(tuple((1,) * n for n in only.shape)),
+            indices,
+            *(
+                item
+                for k, block in enumerate(chosen.values())
+                for item in (block, tuple(f"{k}.{i}" for i in indices))
+            ),
+            name=name,
+            align_arrays=False,
+            concatenate=True,
+            meta=np.empty((0,) * only.ndim, object),
+        )
+
+    def _part(self, index: tuple[int, ...]) -> dict[Hashable, slice]:
+        return {dim: slice(k * n, (k + 1) * n) for k, (dim, n) in zip(index, self.tile.items(), strict=True)}
 
     def take(
         self, results: Any, name: str, dims: Mapping[Hashable, int], dtype: Any, fill: Any = np.nan
@@ -170,8 +172,8 @@ class Blocks:
         if not self.lazy:
             if results.size > 1:
                 whole = np.empty((*self.sizes.values(), *dims.values()), dtype)
-                for position, part in self._parts():
-                    target, result = whole[tuple(part.values())], results[position]
+                for position, result in np.ndenumerate(results):
+                    target = whole[tuple(self._part(position).values())]
                     target[...] = fill if result is None else result.pop(name).reshape(target.shape)
                 results = boxed({name: whole})
             return xr.Variable(order, _take(spec, results, *map(range, self.sizes.values())))
@@ -231,15 +233,6 @@ class _Opaque:
         return iter(self.value)
 
 
-def _side(chunk: int, size: int, room: int) -> int:
-    """The side of a tile: one that divides the source's chunks if there is a fair one, else an even share."""
-    if chunk < size:
-        divisor = next(side for side in range(min(room, chunk), 0, -1) if chunk % side == 0)
-        if 2 * divisor >= min(room, chunk):
-            return divisor
-    return math.ceil(chunk / math.ceil(chunk / room))
-
-
 def _call(setting: Any, *arrays: Array) -> Array:
     function, job, cells, layout = setting
     sizes = {
@@ -263,6 +256,10 @@ def _take(spec: Any, results: Array, *extents: Sized) -> Array:
     cells, result = tuple(map(len, extents)), results.flat[0]
     values = np.full(cells + shape, fill, dtype) if result is None else result[name].reshape(cells + shape)
     return np.moveaxis(values, len(cells), 0) if timed else values
+
+
+def _pick(chosen: tuple[tuple[int, ...], ...], index: tuple[int, ...], *results: Array) -> Array:
+    return results[chosen.index(index)] if index in chosen else boxed(None, (1,) * len(index))
 
 
 def _keep_only(results: Any, only: Array) -> da.Array:

@@ -15,11 +15,13 @@ from ..methods.base import Method, Output
 from ..methods.cell import Setup
 from . import axes
 from .align import align_cells
-from .blocks import BLOCK_BYTES, Blocks
+from .blocks import Blocks
 from .engine import FEATURE_VALUE, OBSERVED, Job, Task, explain_block
 from .inputs import Inputs, RowRules
+from .rechunk import IN_MEMORY_BYTES
 from .references import given_reference, global_reference
 from .status import Status, status_attrs
+from .tiling import BLOCK_BYTES
 from .time import calendar, mismatch, months, positions_in, steps_per_year, time_steps
 
 if TYPE_CHECKING:
@@ -225,7 +227,7 @@ def _after_shared(
         for variable in extras.values()
         if not variable.ndim and variable.chunks is not None and variable.dtype == object
     ]
-    large = {name: v for name, v in variables.items() if v.chunks is not None and v.nbytes > 2**28}
+    large = {name: v for name, v in variables.items() if v.chunks is not None and v.nbytes > IN_MEMORY_BYTES}
     if not shared or not large:
         return variables
     seed = dask.base.tokenize([array.name for array in shared])

@@ -49,7 +49,7 @@ def _through_disk(array: da.Array, chunks: tuple[int, ...], time_axis: int) -> d
     scratch = dask.delayed(_Scratch)(dask_key_name=f"scratch-{name}")
     starts = [np.cumsum([0, *sizes[:-1]]) for sizes in slabs.chunks]
     written = [
-        dask.delayed(_write)(scratch, slab, corner, dask_key_name=(f"spill-{name}", k))
+        dask.delayed(_write)(scratch, slab, corner, dask_key_name=f"spill-{k}-{name}")
         for k, (slab, corner) in enumerate(zip(slabs.to_delayed().ravel(), product(*starts), strict=True))
     ]
     index = dask.delayed(list)(written, dask_key_name=f"index-{name}")
@@ -66,6 +66,7 @@ def _through_disk(array: da.Array, chunks: tuple[int, ...], time_axis: int) -> d
         None,
         *positions,
         name=name,
+        align_arrays=False,
         meta=array._meta,
     )
     return da.moveaxis(joined, -1, time_axis)

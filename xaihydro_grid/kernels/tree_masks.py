@@ -4,7 +4,7 @@ Each code of each feature allows some of a tree's leaves, and a row ends in the 
 features allow (after QuickScorer, Lucchese et al. 2015). Trees go in bundles, so that the ANDs vectorise.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def predict_replaced(
                 for a in range(0, n_alternatives, 2):  # two at a time: the end of this loop is mispredicted
                     left, one, other = changing, own_total, own_total
                     while left:
-                        t = np.uint64(trailing_zeros(left))
+                        t: Any = np.uint64(trailing_zeros(left))
                         one += _leaf_value(value, t, reached[a, t]) - own_value[t]
                         other += (
                             _leaf_value(value, t, reached[min(a + 1, n_alternatives - 1), t]) - own_value[t]

@@ -37,7 +37,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
     """One row of a C-contiguous (row, FLAGS) int64 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(row_address(context, builder, table, *args, FLAGS), align=8)
+        return builder.load(row_address(context, builder, table, args[0], args[1], FLAGS), align=8)
 
     return WORDS(table, types.int64), generate
 
@@ -45,7 +45,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
 @intrinsic
 def store(_: Any, table: Any, row: Any, words: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], row_address(context, builder, table, *args[:2], FLAGS), align=8)
+        builder.store(args[2], row_address(context, builder, table, args[0], args[1], FLAGS), align=8)
 
     return types.void(table, types.int64, WORDS), generate
 

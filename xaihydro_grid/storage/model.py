@@ -14,10 +14,11 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..grid.blocks import BLOCK_BYTES, Blocks, boxed
+from ..grid.blocks import Blocks, boxed
 from ..grid.model import Model
 from ..grid.provenance import plain
 from ..grid.status import Status, status_attrs
+from ..grid.tiling import BLOCK_BYTES
 from ..kernels.jit import Array
 from ..models.base import Traits
 from ..models.folds import Fitted
