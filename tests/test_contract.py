@@ -251,3 +251,11 @@ def test_provenance_records_the_run():
 def test_bad_calls(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         xg.explain(**{"model": BOOSTED, "X": X, "y": y, "methods": [xg.SHAP()]} | arguments)
+
+
+def test_a_few_chosen_rows_get_residuals_but_no_skill():
+    methods, chosen = [xg.SHAP(), xg.Residuals()], X.time == X.time[4].values
+    few, whole = run("wrapped", methods=methods, where=chosen), run("wrapped", methods=methods)
+    xr.testing.assert_equal(few.residual, whole.residual.where(chosen))
+    xr.testing.assert_equal(few.status, whole.status)
+    assert few.skill.isnull().all()

@@ -41,7 +41,7 @@ def distances(r):
 
 
 def test_all_thirteen_match_their_closed_forms():
-    X, y = grid(40_000)
+    X, y = grid(100_000)
     cube = importance(xg.fit(LinearRegression(), X, y), X, y)
     assert cube.importance.dims == ("cell", "measure", "feature")
     for found, chance, b in zip(cube.importance, cube.importance_null, SLOPES, strict=True):

@@ -25,8 +25,9 @@ class Task:
 
     method: Method
     outputs: Sequence[Output]
-    #: A statistic over time, which short and constant cells cannot give.
+    #: Whether it gives a statistic over time, which short and constant cells cannot; and any per-row value.
     over_time: bool
+    per_row: bool
     needs_target: bool
     stream: int
     #: The name of its background among the block's inputs, if it has one from outside the cell.
@@ -41,6 +42,7 @@ class Task:
             method,
             outputs,
             over_time,
+            any("time" in output.dims for output in outputs),
             method.needs_target,
             text_key(type(method).__name__),
             reference,
@@ -68,6 +70,8 @@ class _Series(NamedTuple):
     chosen: tuple[Array, Array, Array | None]
     observed: tuple[Array, Array, Array | None]
     fit_for_statistics: Status
+    #: Whether it is only ``where`` that leaves too few rows for them.
+    narrowed: bool
 
 
 def explain_block(job: Job, block: Block) -> dict[str, Array]:
@@ -121,9 +125,12 @@ def _series(job: Job, rows: Rows, index: int, masks: list[Array]) -> _Series:
     if masks and not (keep := np.logical_and.reduce([mask[index, record_times] for mask in masks])).all():
         chosen = record[keep], record_times[keep], None if target is None else target[keep]
     observed = with_target(*chosen)
-    return _Series(
-        index, (record, record_times), chosen, observed, job.rules.status(observed[2], len(observed[0]))
-    )
+    status, narrowed = job.rules.status(observed[2], len(observed[0])), False
+    if status and chosen[0] is not record:
+        rows_with_target, _, whole_target = with_target(record, record_times, target)
+        of_record = job.rules.status(whole_target, len(rows_with_target))
+        status, narrowed = of_record or status, not of_record
+    return _Series(index, (record, record_times), chosen, observed, status, narrowed)
 
 
 def _run(
@@ -137,12 +144,13 @@ def _run(
     results: dict[str, Array],
 ) -> None:
     """Apply one method to cells that share a model."""
-    cells, indices, reference = [], [], None
+    cells, served, reference = [], [], None
     for series in group:
         X, times, y = series.observed if task.needs_target else series.chosen
         if task.reference and (reference is None or not task.reference_is_shared):
             reference = _reference(job, block, task.reference, series.index)
-        reason = series.fit_for_statistics if task.over_time else Status.EXPLAINED
+        gives_rows = not task.over_time or (task.per_row and series.narrowed)
+        reason = Status.EXPLAINED if gives_rows else series.fit_for_statistics
         if not len(X) or (reference is not None and not len(reference)):
             reason = Status.NO_DATA
         if reason:
@@ -164,12 +172,12 @@ def _run(
                 models[1:],
             )
         )
-        indices.append(series.index)
+        served.append(series)
 
     done = 0
     try:
         for result in task.method.many(cells) if cells else ():
-            cell, index = cells[done], indices[done]
+            cell, index = cells[done], served[done].index
             place = index if len(cell.times) == job.setup.n_times else (index, cell.times)
             given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
             for output in task.outputs:
@@ -179,10 +187,13 @@ def _run(
                     raise ValueError(
                         f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
                     )
-                results[output.name][place if timed else index] = values
+                if timed or not served[done].fit_for_statistics:
+                    results[output.name][place if timed else index] = values
             done += 1
     except Exception as error:
-        raise failure(type(task.method).__name__, block, indices[min(done, len(cells) - 1)], error) from error
+        raise failure(
+            type(task.method).__name__, block, served[min(done, len(cells) - 1)].index, error
+        ) from error
 
 
 def _reference(job: Job, block: Block, name: str, index: int) -> Array:

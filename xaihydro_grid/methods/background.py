@@ -124,4 +124,4 @@ def link_units(units: str, link: str) -> str:
     """Never label logarithms as millimetres."""
     if link == "identity":
         return units
-    return "log-odds" if link == "logit" else f"{link}({units or 'target'})"
+    return "logit" if link == "logit" else f"{link}({units or 'target'})"
