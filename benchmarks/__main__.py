@@ -103,7 +103,7 @@ def plot(ratios, path):
         ax.annotate(f"{ratios[name]:.0f}×", (1.1, label), color="white", va="center", weight="bold")
     ax.set(xscale="log", xlim=(1, None), xlabel="times faster than the fastest peer, on one thread")
     ax.invert_yaxis()
-    ax.legend(loc="upper right", frameon=False)
+    ax.figure.legend(loc="outside upper right", ncols=2, frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.figure.savefig(path, dpi=110)
 

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import dask
+import dask.array
 import numpy as np
 import xarray as xr
 from distributed import Client, LocalCluster

@@ -1,7 +1,6 @@
 """Extreme events, one peak for each spell."""
 
 from collections.abc import Hashable
-from numbers import Integral
 
 import numpy as np
 import xarray as xr
@@ -11,6 +10,7 @@ from ..grid.align import align_cells
 from ..grid.blocks import join_time
 from ..grid.time import time_steps
 from ..kernels.jit import Array
+from ..methods.base import require_count
 from .fields import field, labelled
 
 
@@ -76,8 +76,7 @@ def events(
     time = axes.time_dim(values, dim)
     if sum(option is not None for option in (quantile, above, below)) > 1:
         raise ValueError("Give only one of quantile, above and below.")
-    if not isinstance(gap, Integral) or gap < 0:
-        raise ValueError(f"gap must be a whole number of time steps, 0 or more, not {gap!r}.")
+    require_count("gap", gap, 0)
     threshold, low = above if below is None else below, below is not None
     if threshold is None:
         quantile = 0.99 if quantile is None else quantile

@@ -1,6 +1,5 @@
 """Run a job: the cube first, then the figures and the report, which can fail without harming it."""
 
-import secrets
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +15,7 @@ import xarray as xr
 import xaihydro_grid as xg
 
 from ..grid import axes
+from ..grid.labels import recorded_seed
 from ..grid.status import Status
 from ..plot.placement import map_dims
 from ..reporting.page import check_report_path
@@ -47,10 +47,10 @@ def run_job(
     check_target(output, overwrite=overwrite, resume=resume)
     if not (overwrite or resume) and (taken := [product for product in products if product.exists()]):
         raise FileExistsError(f"{taken[0]} already exists. Choose another path, or use --overwrite.")
-    plan = Plan.of(job, path.parent)
-    cube = plan.cube(_seed(job, output, resume=resume))
-    click.echo(describe(plan, cube))
-    with _cluster(workers, scheduler):
+    with _cluster(workers, scheduler):  # first, as how input is rechunked depends on it
+        plan = Plan.of(job, path.parent)
+        cube = plan.cube(_seed(job, output, resume=resume))
+        click.echo(describe(plan, cube))
         xg.save(cube, output, overwrite=overwrite, resume=resume, progress=True)
     with xg.open_cube(output) as saved:
         click.echo(f"Wrote {output} in {duration(time.monotonic() - started)}: {_outcome(saved)}.")
@@ -129,7 +129,7 @@ def _seed(job: Job, output: Path, *, resume: bool) -> int:
     if resume:
         with suppress(FileNotFoundError, KeyError):
             return progress(output).provenance["seed"]
-    return secrets.randbits(32)
+    return recorded_seed(None)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from numbers import Integral
 from typing import Any
 
 import dask.array as da
@@ -15,6 +14,7 @@ from ..analysis.fields import drop_axis, field, labelled
 from ..analysis.measures import ranks
 from ..grid.axes import Labelled, features
 from ..kernels.jit import Array
+from ..methods.base import require_count
 
 #: Strong and weak variables are neighbours, so that correlation between neighbours can mislead.
 COEFFICIENTS = (1.0, 0.3, 0.7, 0.1, 0.9, 0.5, 0.2, 0.8, 0.4, 0.6)
@@ -70,9 +70,8 @@ def virtual_experiment(
         Lazy ``X(time, case, simulation, feature)`` and ``y(time, case, simulation)``, with the settings
         as coordinates on ``case`` and ``coefficient`` on ``feature``.
     """
-    for name, count, least in (("n", n, 2), ("simulations", simulations, 1)):
-        if not isinstance(count, Integral) or not least <= count <= _MAX_ROWS:
-            raise ValueError(f"{name} must be a whole number from {least} to {_MAX_ROWS:,}, not {count!r}.")
+    require_count("n", n, 2, _MAX_ROWS)
+    require_count("simulations", simulations, 1, _MAX_ROWS)
     weights = np.asarray(coefficients, float)
     if weights.ndim != 1 or not np.isfinite(weights).all() or len(np.unique(abs(weights))) < 2:
         raise ValueError(f"coefficients must be numbers of at least two sizes, not {coefficients!r}.")

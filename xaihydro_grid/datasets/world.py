@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from numbers import Integral
 
 import dask.array as da
 import numpy as np
@@ -11,6 +10,7 @@ import xarray as xr
 
 from ..analysis.drivers import leader
 from ..kernels.jit import Array
+from ..methods.base import require_count
 from .land import is_land
 
 EUROPE = (-10.0, 40.0, 30.0, 70.0)
@@ -25,20 +25,14 @@ Simulation = Callable[[Array, Array, pd.DatetimeIndex, int], Mapping[str, Array]
 Descriptions = Mapping[str, tuple[str, str]]
 
 
-def require_whole(name: str, value: int, least: int, most: float = np.inf) -> None:
-    if not isinstance(value, Integral) or not least <= value <= most:
-        allowed = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
-
-
 def record(years: int, step: str, least: int = 1) -> pd.DatetimeIndex:
-    require_whole("years", years, least, _MAX_YEARS)
+    require_count("years", years, least, _MAX_YEARS)
     return pd.date_range(f"{FIRST_YEAR}-01-01", f"{FIRST_YEAR + years - 1}-12-31", freq=step, unit="ns")
 
 
 def _centres(n_lat: int, n_lon: int, extent: Sequence[float]) -> tuple[Array, Array]:
-    require_whole("n_lat", n_lat, 1)
-    require_whole("n_lon", n_lon, 1)
+    require_count("n_lat", n_lat, 1)
+    require_count("n_lon", n_lon, 1)
     west, east, south, north = extent if np.shape(extent) == (4,) else [np.nan] * 4
     if not (west < east <= west + 360 and -90 <= south < north <= 90):
         raise ValueError(
@@ -73,7 +67,7 @@ def build(
     extent: Sequence[float],
     seed: int,
 ) -> xr.Dataset:
-    require_whole("seed", seed, 0)
+    require_count("seed", seed, 0)
     lat, lon = _centres(n_lat, n_lon, extent)
     side = round(np.sqrt(_BLOCK_VALUES / time.size))
     mesh = da.meshgrid(da.from_array(lat, side), da.from_array(lon, side), indexing="ij")

@@ -15,7 +15,7 @@ from dask.layers import ArrayBlockIdDep
 
 from ..kernels.jit import Array
 from .rechunk import rechunk
-from .tiling import BLOCK_BYTES, choose_tile
+from .tiling import choose_tile
 
 #: Up to this many chosen blocks are cut out one by one.
 _FEW_BLOCKS = 4
@@ -42,7 +42,6 @@ class Blocks:
         cell_bytes: float,
         cell_seconds: float = 0,
         together: Iterable[Hashable] = (),
-        block_bytes: int = BLOCK_BYTES,
     ) -> "Blocks":
         """Tile the cells by memory and by computing time.
 
@@ -53,7 +52,7 @@ class Blocks:
             dim: next((max(a.variable.chunksizes[dim]) for a in arrays if dim in a.variable.chunksizes), size)
             for dim, size in sizes.items()
         }
-        tile = choose_tile(sizes, chunks, cell_bytes, cell_seconds, together, block_bytes)
+        tile = choose_tile(sizes, chunks, cell_bytes, cell_seconds, together)
         return cls(time, sizes, tile, any(array.chunks is not None for array in arrays))
 
     @property

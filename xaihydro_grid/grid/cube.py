@@ -21,7 +21,6 @@ from .inputs import Inputs, RowRules
 from .rechunk import IN_MEMORY_BYTES
 from .references import given_reference, global_reference
 from .status import Status, status_attrs
-from .tiling import BLOCK_BYTES
 from .time import calendar, mismatch, months, positions_in, steps_per_year, time_steps
 
 if TYPE_CHECKING:
@@ -213,9 +212,7 @@ def _plan_blocks(job: Job, model: "Model | None", inputs: Inputs, extras: dict[s
         together = [dim for dim in inputs.cells if dim not in extras["model0"].dims]  # or each would fit anew
         seconds += model.seconds_per_fit * sum(name.startswith("model") for name in extras)
     arrays = [*inputs.arrays, *map(xr.DataArray, extras.values())]
-    # Results in memory are held whole anyway, and each further block is one more copy.
-    limit = BLOCK_BYTES if any(array.chunks is not None for array in arrays) else 16 * BLOCK_BYTES
-    return Blocks.of(inputs.time, arrays, inputs.cells, cell_bytes, seconds, together, limit)
+    return Blocks.of(inputs.time, arrays, inputs.cells, cell_bytes, seconds, together)
 
 
 def _after_shared(

@@ -12,11 +12,12 @@ import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Array
+from ..methods.base import require_count
 from ..models.folds import Fitted
 from ..models.training import Recipe, Samples, fresh_copy
 from . import axes
 from .blocks import Block, Blocks, boxed
-from .inputs import Inputs, RowRules, require_count, with_target
+from .inputs import Inputs, RowRules, with_target
 from .labels import failure, recorded_seed, text_key
 from .model import Model
 from .provenance import describe_estimator, plain

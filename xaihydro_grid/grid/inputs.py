@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..kernels.rows import usable_rows
+from ..methods.base import require_count
 from . import axes
 from .align import align
 from .blocks import Block
@@ -135,8 +135,3 @@ def with_target(rows: Array, times: Array, target: Array | None) -> tuple[Array,
     if target is None or (known := np.isfinite(target)).all():
         return rows, times, target
     return rows[known], times[known], target[known]
-
-
-def require_count(name: str, value: Any, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")

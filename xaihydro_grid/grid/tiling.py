@@ -19,7 +19,6 @@ def choose_tile(
     cell_bytes: float,
     cell_seconds: float,
     together: Iterable[Hashable],
-    block_bytes: int,
 ) -> dict[Hashable, int]:
     """A block's length along each cell dimension: near a square, and within the source's ``chunks``."""
     if cell_bytes > MAX_CELL_BYTES:
@@ -31,7 +30,7 @@ def choose_tile(
     n_cells = math.prod(sizes.values())
     fewest = max(n_cells / _MANY_BLOCKS, min(_FEW_CELLS, n_cells / _FEW_CELLS))
     by_time = max(_BLOCK_SECONDS / cell_seconds, fewest) if cell_seconds else math.inf
-    room, tile = max(1.0, block_bytes / cell_bytes), {}
+    room, tile = max(1.0, BLOCK_BYTES / cell_bytes), {}
     for dim in together:
         tile[dim] = _side(sizes[dim], sizes[dim], int(room))
         room /= tile[dim]

@@ -11,6 +11,8 @@ from .conditions import mark_strays
 from .jit import Array, inner_kernel, int64, kernel
 from .trees import Paths, Trees
 
+_FOCUS, _LATER = 1, 2
+
 
 class Fragments(NamedTuple):
     root: Array
@@ -24,29 +26,37 @@ def count_tests(paths: Paths, root: int) -> int:
     return paths.width[root] + (paths.end[root] - root) // 2
 
 
+@inner_kernel
+def _relation(feature: int, focus: int) -> int:
+    return _FOCUS * (feature == focus) + _LATER * (feature > focus)
+
+
 @kernel
 def cut_fragments(trees: Trees, paths: Paths, fuse_tests: int, max_width: int, focus: int) -> Fragments:
-    """Cover the leaves of up to ``max_width`` conditions with fragments of up to ``fuse_tests`` tests."""
+    """Cover the leaves of up to ``max_width`` conditions with fragments of up to ``fuse_tests`` tests.
+
+    With a ``focus``, only those that test both it and a later feature, as each pair is needed only once.
+    """
     nodes = trees.nodes
     roots, bit = np.empty(len(nodes), np.int32), np.zeros(len(nodes), np.uint16)
-    under_focus = np.zeros(len(nodes), np.bool_)
+    above = np.zeros(len(nodes), np.uint8)  # what the splits above each node test, as in _relation
     count = i = 0
     while i < len(nodes):
         if paths.width[i] > max_width:
             i = paths.end[i]
         elif nodes[i].right == i or count_tests(paths, i) <= min(fuse_tests, max_width):
-            matters, test = focus < 0 or under_focus[i], paths.width[i]
+            tested, test = above[i], paths.width[i]
             for inner in range(i, paths.end[i]):
                 if nodes[inner].right != inner:
-                    matters |= nodes[inner].feature == focus
+                    tested |= _relation(nodes[inner].feature, focus)
                     bit[inner] = 1 << test
                     test += 1
             roots[count] = i
-            count += matters
+            count += focus < 0 or tested == _FOCUS | _LATER
             i = paths.end[i]
         else:
             bit[i] = 1 << paths.slot[i]
-            under_focus[i + 1] = under_focus[nodes[i].right] = under_focus[i] or nodes[i].feature == focus
+            above[i + 1] = above[nodes[i].right] = above[i] | _relation(nodes[i].feature, focus)
             i += 1
     return Fragments(roots[:count], bit)
 

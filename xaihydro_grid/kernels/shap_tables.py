@@ -74,11 +74,12 @@ def _add_leaf(
     outcome, count, failed, gain, loss, by_failure, mask, met, feature, cover_share = scratch
     width = paths.width[leaf]
     describe_leaf(trees, paths, leaf, feature, cover_share)
-    focus_bit = 0
+    focus_bit, has_later = 0, False
     for slot in range(width):
         mask[slot] = met[slot] = 0
         focus_bit |= (feature[slot] == focus) << slot
-    if width == 0 or (focus >= 0 and not focus_bit):
+        has_later |= feature[slot] > focus
+    if not has_later or (focus >= 0 and not focus_bit):
         return
     child, node = leaf, paths.parent[leaf]
     while node >= 0:
@@ -203,6 +204,7 @@ def add_shapley(
     """Add the fragments' Shapley values to (row, feature) ``out``.
 
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
+    With a ``focus`` other than -1, the values of the later features are their interactions with it.
     """
     n_rows, n_background = codes.shape[1], background.shape[1]
     scratch = _Scratch(

@@ -1,5 +1,6 @@
 """The shape of a method: a frozen dataclass of options that declares its outputs and fills them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -72,14 +73,15 @@ class Method(ABC):
         return 10
 
 
-def check_count(method: Method, option: str, minimum: int = 1, maximum: int = 10**6) -> None:
-    """Refuse an option that is not a whole number within the limits."""
-    value = getattr(method, option)
+def require_count(name: str, value: Any, minimum: int, maximum: float = math.inf) -> None:
+    """Refuse a value that is not a whole number within the limits."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
-        raise ValueError(
-            f"{type(method).__name__}: {option} must be a whole number "
-            f"from {minimum} to {maximum:,}, not {value!r}."
-        )
+        allowed = f"of at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum:,}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_count(method: Method, option: str, minimum: int = 1, maximum: int = 10**6) -> None:
+    require_count(f"{type(method).__name__}: {option}", getattr(method, option), minimum, maximum)
 
 
 def check_choice(method: Method, option: str, choices: Collection[Any]) -> None:

@@ -101,10 +101,10 @@ class TreeSum(Predictor):
 
     def interactions(self, rows: Array, background: Background) -> Array:
         """A feature's interactions are the Shapley values of its own effect."""
-        features = list(range(rows.shape[1]))
-        result = np.stack(list(self._attribute(rows, background, features)), axis=1)
-        result[:, features, features] = 0
-        return (result + result.swapaxes(1, 2)) / 2  # equal but for rounding
+        result, focuses = np.zeros((*rows.shape, rows.shape[1])), list(range(rows.shape[1] - 1))
+        for focus, values in zip(focuses, self._attribute(rows, background, focuses), strict=True):
+            result[:, focus, focus + 1 :] = result[:, focus + 1 :, focus] = values[:, focus + 1 :]
+        return result
 
     def _attribute(self, rows: Array, background: Background, focuses: list[int]) -> Iterator[Array]:
         codes = self.encode(rows)
@@ -146,7 +146,7 @@ class TreeSum(Predictor):
         if background.few_explained and background.rows is not None and self._is_huge:
             return 0, 0
         if background.shared:
-            return 9 if focused else 10, 14  # interactions build tables once a feature
+            return 8 if focused else 10, 14  # interactions build tables once a feature
         size = len(background.required_rows()).bit_length()
         return min(max((size + 6) // 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
 

@@ -43,6 +43,9 @@ class Paragraph:
         predictors = f"{counted(len(features), 'predictor')} ({', '.join(features)})"
         period = f", for {study.period}" if study.period else ""
         yield f"We related {in_units(study.target, study.units)} to {predictors} in {cells}{period}."
+        for step, names in study.provenance.get("preparation", {}).items():
+            part = "seasonal cycle" if step == "anomalies" else "trend"
+            yield f"The {part} was removed from {listing(names)}."
         handled = "passed to the model" if self.study.provenance.get("missing") == "model" else "left out"
         yield f"Rows with a missing predictor were {handled}."
 
