@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from matplotlib.collections import PathCollection
+from matplotlib.path import Path
 from xarray.plot import FacetGrid
 
 import xaihydro_grid as xg
-from xaihydro_grid.plot import labels, tiles
+from xaihydro_grid.plot import basemap, labels, tiles
 from xaihydro_grid.plot.placement import place
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -301,3 +302,25 @@ def test_hovmoller_of_a_curvilinear_grid_needs_areas(real_data):
     southmost = data.where(data["TLAT"] < mesh.get_coordinates()[1, 0, 1])
     expected = southmost.weighted(data.TAREA.fillna(0)).mean(["nlat", "nlon"])
     np.testing.assert_allclose(mesh.get_array()[0], expected, rtol=1e-6)
+
+
+OCEAN = [(-150, 0), (-35, 30), (80, -25), (170, 30), (-170, -50), (0, -50), (0, 85), (179, 0)]
+INLAND = [(20, 10), (100, 50), (-60, -10), (-100, 45), (135, -25), (-40, 72), (90, -75), (175, 66.5)]
+
+
+@given(
+    st.integers(-12, 11),
+    st.integers(2, 24),
+    st.sampled_from([(-90, 90), (30, 90), (-90, -30), (-30, 60)]),
+    st.sampled_from([None, ccrs.Robinson(180), ccrs.EqualEarth(), ccrs.PlateCarree(100)]),
+)
+@example(-12, 24, (-90, 90), None)
+@example(0, 24, (30, 90), None)
+def test_land_is_shaded_and_ocean_is_not(west, width, latitudes, projection):
+    lon, lat = np.arange(15 * west, 15 * (west + width), 5) + 2.5, np.arange(*latitudes, 5) + 2.5
+    view = basemap.View(place(field(lat=lat, lon=lon)), projection)
+    shapes = basemap._outline("land", view.box, view.projection).to_polygons()
+    for x, y in OCEAN + INLAND:
+        if (x - lon[0]) % 360 <= lon[-1] - lon[0] and lat[0] <= y <= lat[-1]:
+            point = view.projection.transform_point(x, y, ccrs.PlateCarree())
+            assert sum(Path(shape).contains_point(point) for shape in shapes) % 2 == ((x, y) in INLAND)

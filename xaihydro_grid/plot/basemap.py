@@ -131,7 +131,9 @@ def _outline(layer: str, box: Box, projection: ccrs.Projection | None) -> Outlin
     paths = []
     for turn in (-360, 0, 360):
         clipped = shapely.clip_by_rect(shapes, west - turn, south, east - turn, north)
-        for part in shapely.get_parts(clipped[~shapely.is_empty(clipped)]):
+        parts = shapely.get_parts(clipped[~shapely.is_empty(clipped)])
+        # Clipping leaves slivers, as at 180°. Their winding is lost, so cartopy may turn them inside out.
+        for part in parts[shapely.area(parts) > 1e-6] if layer == "land" else parts:
             moved = (
                 translate(part, turn) if projection is None else projection.project_geometry(part, DEGREES)
             )
