@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from support import grid
 
 import xaihydro_grid as xg
-from xaihydro_grid.grid import rechunk
+from xaihydro_grid.grid import rechunk, tiling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,6 +183,14 @@ def test_shared_backgrounds_do_not_depend_on_chunks(background, cluster):
     with Client(cluster):
         turned = run("pooled", X.transpose("lon", ...).chunk(lon=1), methods=methods).compute()
     xr.testing.assert_identical(turned.transpose(*X.dims), whole)
+
+
+def test_blocks_in_memory(kind, cube, cluster, monkeypatch):
+    """Threads write into the cube itself, while workers send their parts back."""
+    monkeypatch.setattr(tiling, "BLOCK_BYTES", 20_000)
+    xr.testing.assert_identical(run(kind), cube)
+    with Client(cluster):
+        xr.testing.assert_identical(run(kind), cube)
 
 
 def test_large_input_chunked_by_time_is_turned_on_disk(monkeypatch, cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Extreme events, one peak for each spell."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -77,7 +78,8 @@ def events(
     if sum(option is not None for option in (quantile, above, below)) > 1:
         raise ValueError("Give only one of quantile, above and below.")
     require_count("gap", gap, 0)
-    threshold, low = above if below is None else below, below is not None
+    threshold: Any = above if below is None else below
+    low = below is not None
     if threshold is None:
         quantile = 0.99 if quantile is None else quantile
         if not 0 < quantile < 1:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,8 @@ class Blocks:
     sizes: Mapping[Hashable, int]
     tile: Mapping[Hashable, int]
     lazy: bool
+    #: In memory: whole outputs, which blocks fill in place.
+    outputs: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -52,8 +54,18 @@ class Blocks:
             dim: next((max(a.variable.chunksizes[dim]) for a in arrays if dim in a.variable.chunksizes), size)
             for dim, size in sizes.items()
         }
-        tile = choose_tile(sizes, chunks, cell_bytes, cell_seconds, together)
-        return cls(time, sizes, tile, any(array.chunks is not None for array in arrays))
+        lazy = any(array.chunks is not None for array in arrays)
+        return cls(time, sizes, choose_tile(sizes, chunks, cell_bytes, cell_seconds, together, lazy), lazy)
+
+    def with_outputs(self, arrays: Mapping[str, tuple[Any, ...]]) -> "Blocks":
+        """Reserve arrays, each given as its shape in a cell and its type. Blocks get ``("output", name)``."""
+        cells = tuple(self.sizes.values())
+        wholes = {
+            name: np.empty(cells + shape, dtype)
+            for name, (shape, dtype, *_) in arrays.items()
+            if not self.lazy
+        }
+        return replace(self, outputs=wholes)
 
     @property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
@@ -120,12 +132,17 @@ class Blocks:
         for index in np.ndindex(results.shape):
             if only is None or only[index]:
                 part = self._part(index)
-                calls[index] = [v.isel(part, missing_dims="ignore").values for v in inputs.values()]
+                views = (v.isel(part, missing_dims="ignore").values for v in inputs.values())
+                region: Any = (*part.values(), ...)
+                places = {("output", name): whole[region] for name, whole in self.outputs.items()}
+                calls[index] = [*views], _InThisProcess(places)
         if len(calls) > 1:
             shared = dask.delayed(setting, traverse=False)
-            found = dask.compute(*(dask.delayed(_call)(shared, *arrays) for arrays in calls.values()))
+            found = dask.compute(
+                *(dask.delayed(_call)(shared, *views, places=places) for views, places in calls.values())
+            )
         else:
-            found = tuple(_call(setting, *arrays) for arrays in calls.values())
+            found = tuple(_call(setting, *views, places=places) for views, places in calls.values())
         for index, box in zip(calls, found, strict=True):
             results[index] = box.item()
         return results
@@ -170,10 +187,12 @@ class Blocks:
         spec = (name, tuple(dims.values()), timed, dtype, fill)
         if not self.lazy:
             if results.size > 1:
-                whole = np.empty((*self.sizes.values(), *dims.values()), dtype)
+                shape = (*self.sizes.values(), *dims.values())
+                whole = self.outputs[name] if name in self.outputs else np.empty(shape, dtype)
                 for position, result in np.ndenumerate(results):
                     target = whole[tuple(self._part(position).values())]
-                    target[...] = fill if result is None else result.pop(name).reshape(target.shape)
+                    values = fill if result is None else result.pop(name).reshape(target.shape)
+                    target[...] = values  # numpy skips this where they are the same memory
                 results = boxed({name: whole})
             return xr.Variable(order, _take(spec, results, *map(range, self.sizes.values())))
         index = {dim: f"d{k}" for k, dim in enumerate(order)}
@@ -232,7 +251,14 @@ class _Opaque:
         return iter(self.value)
 
 
-def _call(setting: Any, *arrays: Array) -> Array:
+class _InThisProcess(_Opaque):
+    """Views to write into. They mean nothing in another process, so there they arrive as none."""
+
+    def __reduce__(self) -> Any:
+        return _InThisProcess, ({},)
+
+
+def _call(setting: Any, *arrays: Array, places: _InThisProcess | None = None) -> Array:
     function, job, cells, layout = setting
     sizes = {
         dim: size
@@ -244,9 +270,11 @@ def _call(setting: Any, *arrays: Array) -> Array:
     for (name, dims), array in zip(layout.items(), arrays, strict=True):
         rest = sorted((dim for dim in dims if dim not in cells), key=lambda dim: dim == "feature")
         values = np.transpose(array, [dims.index(dim) for dim in (*cells, *rest) if dim in dims])
-        values = np.expand_dims(values, [axis for axis, dim in enumerate(cells) if dim not in dims])
+        values = np.expand_dims(values, tuple(axis for axis, dim in enumerate(cells) if dim not in dims))
         core = values.shape[len(cells) :]
         block[name] = np.broadcast_to(values, shape + core).reshape(math.prod(shape), *core)
+    for name, place in places.value.items() if places else ():
+        block[name] = place.reshape(math.prod(shape), *place.shape[len(cells) :])
     return boxed(function(job, block), (1,) * len(cells))
 
 

@@ -17,9 +17,10 @@ from . import axes
 from .align import align_cells
 from .blocks import Blocks
 from .engine import FEATURE_VALUE, OBSERVED, Job, Task, explain_block
-from .inputs import Inputs, RowRules
+from .inputs import Inputs
 from .rechunk import IN_MEMORY_BYTES
 from .references import given_reference, global_reference
+from .rows import RowRules
 from .status import Status, status_attrs
 from .time import calendar, mismatch, months, positions_in, steps_per_year, time_steps
 
@@ -81,6 +82,7 @@ def build_cube(
         blocks.any_per_block(mask.any([inputs.time]) if inputs.time in mask.dims else mask)
         for mask in selected
     ]
+    blocks = blocks.with_outputs(arrays)
     results = blocks.map(
         explain_block,
         job,

@@ -1,19 +1,21 @@
 """The work of one block: find each cell's rows and model, call the methods, and fill their outputs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.batches import as_slice
 from ..kernels.jit import Array
-from ..methods.base import Method, Output
+from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from ..models.folds import Fitted
 from .blocks import Block
-from .inputs import RowRules, Rows, with_target
 from .labels import failure, text_key
+from .rows import RowRules, Rows, with_target
 from .status import Status
 
 FEATURE_VALUE, OBSERVED = "feature_value", "observed"
@@ -60,11 +62,17 @@ class Job:
     arrays: dict[str, tuple[tuple[int, ...], Any, bool]]
     target_class: Any
 
+    @property
+    def takes_stacks(self) -> bool:
+        return self.rules.missing == "skip" and all(task.method.takes_stacks for task in self.tasks)
+
 
 class _Series(NamedTuple):
-    """One cell's rows, ready for the methods."""
+    """The rows of one cell, or of a stack, ready for the methods."""
 
+    #: The cell, or the stack's first.
     index: int  # type: ignore[assignment]
+    stack: Array | None
     record: tuple[Array, Array]
     #: Rows, times and target: all that ``where`` chose, and those of them with a target.
     chosen: tuple[Array, Array, Array | None]
@@ -76,36 +84,54 @@ class _Series(NamedTuple):
 
 def explain_block(job: Job, block: Block) -> dict[str, Array]:
     n_cells = len(block["X"])
-    masks = [block[name] for name in block if str(name).startswith("where")]
+    masks = [block[name].reshape(n_cells, -1) for name in block if str(name).startswith("where")]
     wanted = np.ones(n_cells, bool)
     for mask in masks:
-        wanted &= mask.reshape(n_cells, -1).any(axis=1)
+        wanted &= mask.any(axis=1)
     rows = job.rules.read(block, wanted)
-    status = np.where(wanted, Status.NO_DATA, Status.NOT_SELECTED).astype(np.int8)
-    results = {
-        name: np.full((n_cells, *shape), np.nan, dtype) for name, (shape, dtype, _) in job.arrays.items()
-    }
-
-    sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
-    with_rows, timed_masks = np.flatnonzero(np.diff(rows.starts)), [mask for mask in masks if mask.ndim > 1]
-    status[with_rows] = Status.EXPLAINED
-    for index in with_rows.tolist():
-        series = _series(job, rows, index, timed_masks)
-        if not len(series.chosen[0]):
-            status[index] = Status.NOT_SELECTED
-        else:
-            sharing[id(block["model0"][index]) if "model0" in block else 0].append(series)
-
-    # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
-    model_names = [name for name in block if str(name).startswith("model")]
-    for group in sharing.values():
-        models = [_resolve(block, name, group[0].index) for name in model_names]
-        if models and not isinstance(models[0], Fitted):
-            status[[series.index for series in group]] = models[0]
-            continue
+    chosen = reduce(np.logical_and, masks, rows.usable)
+    status = np.select(
+        [chosen.any(axis=1), wanted & ~rows.usable.any(axis=1)],
+        [Status.EXPLAINED, Status.NO_DATA],
+        Status.NOT_SELECTED,
+    ).astype(np.int8)
+    results = {}
+    for name, (shape, dtype, _) in job.arrays.items():
+        results[name] = (
+            block[key] if (key := ("output", name)) in block else np.empty((n_cells, *shape), dtype)
+        )
+        results[name].fill(np.nan)
+    for group, models in _groups(job, block, rows, chosen, status):
         for task in job.tasks:
             _run(job, task, group, models, rows.keys, block, status, results)
     return results | {"status": status}
+
+
+def _groups(
+    job: Job, block: Block, rows: Rows, chosen: Array, status: Array
+) -> Iterator[tuple[list[_Series], list[Any]]]:
+    """The cells that share a model, with that model and its refits. Cells with none get the reason."""
+    model_names = [name for name in block if str(name).startswith("model")]
+    sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
+    for index in np.flatnonzero(status == Status.EXPLAINED).tolist():
+        sharing[id(block["model0"][index]) if model_names else 0].append(index)
+
+    # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
+    # Linear ones are small, and quicker than Python's calls: they wait to be stacked.
+    linear: dict[tuple[int, ...], dict[int, Fitted]] = defaultdict(dict)
+    takes_stacks = job.takes_stacks
+    for members in sharing.values():
+        models = [_resolve(block, name, members[0]) for name in model_names]
+        if models and not isinstance(models[0], Fitted):
+            status[members] = models[0]
+        elif takes_stacks and models[0].is_linear:
+            linear[models[0].edges].update(dict.fromkeys(members, models[0]))
+        else:
+            yield [_series(job, rows, chosen, index) for index in members], models
+    for model_of in linear.values():
+        for stack in rows.stacks(np.sort(list(model_of)), chosen):
+            model = Fitted.stacked([model_of[index] for index in stack.tolist()])
+            yield [_series(job, rows, chosen, int(stack[0]), stack)], [model]
 
 
 def _resolve(block: Block, name: Any, index: int) -> Any:
@@ -117,20 +143,22 @@ def _resolve(block: Block, name: Any, index: int) -> Any:
         raise failure("Fitting or reading the model", block, index, error) from error
 
 
-def _series(job: Job, rows: Rows, index: int, masks: list[Array]) -> _Series:
-    record, record_times, target = rows.of_cell(index)
+def _series(job: Job, rows: Rows, selected: Array, index: int, stack: Array | None = None) -> _Series:
+    record, record_times, target = rows.of(index if stack is None else stack)
     if target is not None and job.target_class is not None:
         target = np.where(np.isfinite(target), target == job.target_class, np.nan)
     chosen = record, record_times, target
-    if masks and not (keep := np.logical_and.reduce([mask[index, record_times] for mask in masks])).all():
+    if selected is not rows.usable and not (keep := selected[index, record_times]).all():
         chosen = record[keep], record_times[keep], None if target is None else target[keep]
+    if stack is not None:  # which gives no statistics over time
+        return _Series(index, stack, (record, record_times), chosen, chosen, Status.EXPLAINED, False)
     observed = with_target(*chosen)
     status, narrowed = job.rules.status(observed[2], len(observed[0])), False
     if status and chosen[0] is not record:
         rows_with_target, _, whole_target = with_target(record, record_times, target)
         of_record = job.rules.status(whole_target, len(rows_with_target))
         status, narrowed = of_record or status, not of_record
-    return _Series(index, (record, record_times), chosen, observed, status, narrowed)
+    return _Series(index, None, (record, record_times), chosen, observed, status, narrowed)
 
 
 def _run(
@@ -177,18 +205,7 @@ def _run(
     done = 0
     try:
         for result in task.method.many(cells) if cells else ():
-            cell, index = cells[done], served[done].index
-            place = index if len(cell.times) == job.setup.n_times else (index, cell.times)
-            given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
-            for output in task.outputs:
-                shape, _, timed = job.arrays[output.name]
-                expected, values = (len(cell.X), *shape[1:]) if timed else shape, given[output.name]
-                if np.shape(values) != expected:
-                    raise ValueError(
-                        f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
-                    )
-                if timed or not served[done].fit_for_statistics:
-                    results[output.name][place if timed else index] = values
+            _store(job, task, cells[done], served[done], result, results)
             done += 1
     except Exception as error:
         raise failure(
@@ -196,9 +213,29 @@ def _run(
         ) from error
 
 
+def _store(
+    job: Job, task: Task, cell: Cell, series: _Series, result: Result, results: dict[str, Array]
+) -> None:
+    given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
+    times, place = as_slice(cell.times), series.index if series.stack is None else as_slice(series.stack)
+    if isinstance(times, np.ndarray) and isinstance(place, np.ndarray):
+        times = times[:, None]
+    for output in task.outputs:
+        shape, _, timed = job.arrays[output.name]
+        expected, values = cell.X.shape[:-1] + shape[1:] if timed else shape, given[output.name]
+        if np.shape(values) != expected:
+            raise ValueError(
+                f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
+            )
+        if timed:
+            results[output.name].swapaxes(0, 1)[times, place] = values
+        elif not series.fit_for_statistics:
+            results[output.name][place] = values
+
+
 def _reference(job: Job, block: Block, name: str, index: int) -> Array:
     """The usable rows of a cell's background."""
     if block[name].dtype == object:
         return block[name][index]
     alone = {key: values[index : index + 1] for key, values in block.items() if key not in ("X", "y")}
-    return job.rules.read({"X": block[name][index : index + 1], **alone}).rows
+    return job.rules.read({"X": block[name][index : index + 1], **alone}).of(0)[0]

@@ -17,10 +17,11 @@ from ..models.folds import Fitted
 from ..models.training import Recipe, Samples, fresh_copy
 from . import axes
 from .blocks import Block, Blocks, boxed
-from .inputs import Inputs, RowRules, with_target
+from .inputs import Inputs
 from .labels import failure, recorded_seed, text_key
 from .model import Model
 from .provenance import describe_estimator, plain
+from .rows import RowRules, Rows, with_target
 from .status import Status, require_explained
 from .time import label, time_steps
 
@@ -164,13 +165,14 @@ def _fit_each(job: _Job, inputs: Inputs, token: Any, seconds: float) -> xr.DataA
     return xr.DataArray(blocks.take(results, "model", {}, object), inputs.cell_coords)
 
 
-def _samples(job: _Job, block: Block) -> list[Samples]:
+def _samples(job: _Job, rows: Rows, cell: int) -> Samples:
+    X, times, y = with_target(*rows.of(cell))
+    return Samples(X, y, times, (job.seed, text_key("fit"), rows.keys[cell]))
+
+
+def _gather(job: _Job, block: Block) -> list[Samples]:
     rows = job.rules.read(block)
-    series = (with_target(*rows.of_cell(cell)) for cell in range(len(rows.keys)))
-    return [
-        Samples(X, y, times, (job.seed, text_key("fit"), key))
-        for (X, times, y), key in zip(series, rows.keys, strict=True)
-    ]
+    return [_samples(job, rows, cell) for cell in range(len(rows.keys))]
 
 
 def _folds(job: _Job, data: Samples) -> tuple[int, ...] | Status:
@@ -192,8 +194,14 @@ def _fit_cell(job: _Job, data: Samples) -> Fitted | Status:
 
 
 def _fit_block(job: _Job, block: Block) -> dict[str, Array]:
-    models = np.empty(len(block["X"]), object)
-    for cell, data in enumerate(_samples(job, block)):
+    rows, models = job.rules.read(block), np.empty(len(block["X"]), object)
+    if job.recipe.penalty is not None and job.shuffled is None and job.rules.missing == "skip":
+        for stack in rows.stacks(np.flatnonzero(rows.usable.any(axis=1))):
+            X, times, y = with_target(*rows.of(stack))
+            if len(times) >= job.rules.min_samples and (edges := job.recipe.edges(times)) is not None:
+                models[stack] = job.recipe.solve_stack(Samples(X, y, times, ()), edges)
+    for cell in np.flatnonzero(~models.astype(bool)).tolist():
+        data = _samples(job, rows, cell)
         try:
             models[cell] = partial(_fit_cell, job, data) if job.later else _fit_cell(job, data)
         except Exception as error:
@@ -203,7 +211,7 @@ def _fit_block(job: _Job, block: Block) -> dict[str, Array]:
 
 def _fit_pooled(job: _Job, inputs: Inputs, token: Any) -> xr.DataArray:
     blocks = Blocks.of(inputs.time, inputs.arrays, inputs.cells, inputs.cell_bytes)
-    gathered = blocks.map(_samples, job, inputs.variables(), token=token)
+    gathered = blocks.map(_gather, job, inputs.variables(), token=token)
     task = partial(dask.delayed, pure=blocks.lazy, traverse=False)
     held = dask.delayed(job, name=f"pooled-{dask.base.tokenize(token)}", traverse=False)
     data = task(_pool)(held, gathered)

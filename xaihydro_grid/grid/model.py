@@ -243,5 +243,9 @@ class _Prediction(Method):
     def __call__(self, cell: Cell) -> Result:
         return {"prediction": cell.prediction}
 
+    @property
+    def takes_stacks(self) -> bool:
+        return True
+
     def predictions_per_row(self, setup: Setup) -> float:
         return 1

@@ -14,7 +14,8 @@ from . import axes
 from .align import align_cells
 from .area import known_weights
 from .blocks import Block, Blocks, boxed
-from .inputs import Inputs, RowRules
+from .inputs import Inputs
+from .rows import RowRules
 from .units import require_same_units
 
 
@@ -98,17 +99,16 @@ def _earliest(draws: Sequence[_Draw], size: int) -> _Draw:
 
 def _draw_block(job: tuple[RowRules, int, int], block: Block) -> _Draw:
     rules, size, seed = job
-    rows = rules.read(block, wanted=block["weight"] > 0)
-    counts = np.diff(rows.starts)
+    found = rules.read(block, wanted=block["weight"] > 0)
+    cells, times = found.usable.nonzero()
+    rows = found.rows[np.arange(found.usable.shape[1]) < found.usable.sum(axis=1, keepdims=True)]
     salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
     # Neighbours within a kilometre share a key, so a row's own values go into its hash too.
-    content = np.nansum(rows.rows.astype(np.float32), axis=1, dtype=float).view(np.uint64)
-    labels = pd.util.hash_array(
-        (np.repeat(np.array(rows.keys, np.uint64), counts) ^ salt) + rows.times.astype(np.uint64)
-    )
+    content = np.nansum(rows.astype(np.float32), axis=1, dtype=float).view(np.uint64)
+    labels = pd.util.hash_array((np.array(found.keys, np.uint64)[cells] ^ salt) + times.astype(np.uint64))
     uniform = ((pd.util.hash_array(labels ^ content) >> np.uint64(11)) + 0.5) / 2**53
-    weight = np.repeat(block["weight"], counts).astype(float)
-    return _earliest([_Draw(-np.log(uniform) / weight, weight, rows.rows)], size)
+    weight = block["weight"][cells].astype(float)
+    return _earliest([_Draw(-np.log(uniform) / weight, weight, rows)], size)
 
 
 def _merge(draws: Array, *, size: int, **_: Any) -> Array:

@@ -19,8 +19,12 @@ def choose_tile(
     cell_bytes: float,
     cell_seconds: float,
     together: Iterable[Hashable],
+    square: bool,
 ) -> dict[Hashable, int]:
-    """A block's length along each cell dimension: near a square, and within the source's ``chunks``."""
+    """A block's length along each cell dimension, within the source's ``chunks``.
+
+    A near ``square`` suits files. Otherwise the last dimensions fill first, which suits memory.
+    """
     if cell_bytes > MAX_CELL_BYTES:
         raise ValueError(
             f"One cell would take {cell_bytes / 2**30:.1f} GiB; "
@@ -35,8 +39,9 @@ def choose_tile(
         tile[dim] = _side(sizes[dim], sizes[dim], int(room))
         room /= tile[dim]
     room = max(1.0, min(room, by_time / math.prod(tile.values())))
-    for dim in sorted(sizes.keys() - tile.keys(), key=lambda dim: (chunks[dim], str(dim))):
-        share = room ** (1 / (len(sizes) - len(tile)))
+    rest = [dim for dim in sizes if dim not in tile]
+    for dim in sorted(rest, key=lambda dim: (chunks[dim], str(dim))) if square else reversed(rest):
+        share = room ** (1 / (len(sizes) - len(tile))) if square else room
         tile[dim] = _side(chunks[dim], sizes[dim], max(1, int(share + 1e-9)))
         room /= tile[dim]
     return {dim: tile[dim] for dim in sizes}

@@ -1,6 +1,8 @@
-"""Large calls, in bounded memory."""
+"""Slices: large calls in bounded memory, and quick copies."""
 
 from collections.abc import Iterator
+
+from .jit import Array
 
 #: The most values (rows times features) that one call of a model is given.
 BATCH_VALUES = 2**21
@@ -13,3 +15,10 @@ def batches(count: int, values_each: int) -> Iterator[slice]:
 
 def slices(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(count, start + size)) for start in range(0, count, size))
+
+
+def as_slice(positions: Array) -> Array | slice:
+    """Increasing positions as a slice, if they have no gap: numpy copies a slice many times faster."""
+    if len(positions) and positions[-1] - positions[0] == len(positions) - 1:
+        return slice(positions[0], positions[-1] + 1)
+    return positions

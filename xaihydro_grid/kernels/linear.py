@@ -1,4 +1,4 @@
-"""Linear models: least squares, predictions and Shapley values."""
+"""Linear models: least squares, predictions and Shapley values, for (cell, row, feature) arrays."""
 
 import numpy as np
 
@@ -6,23 +6,22 @@ from .jit import Array, kernel, summing_kernel
 
 #: A feature that the others determine this closely makes the normal equations unsafe.
 _MIN_OWN_VARIANCE = 1e-7
+#: One row is too short for vector instructions, so this many are taken end to end.
+_ROWS_AS_ONE = 16
 
 
 @summing_kernel
-def solve(rows: Array, target: Array, penalty: float, coefficients: Array) -> float:
-    """Fill the ridge ``coefficients`` and return the intercept, or NaN if the features are collinear."""
-    n_rows, n = rows.shape
-    centred, means = np.empty((n + 1, n_rows)), np.empty(n + 1)
-    for j in range(n + 1):
-        column = centred[j]
-        first = np.float64(rows[0, j]) if j < n else target[0]
-        total = 0.0
-        for r in range(n_rows):  # shifted by a value of its own, a constant column is exactly zero
-            column[r] = (rows[r, j] if j < n else target[r]) - first
-            total += column[r]
-        for r in range(n_rows):
-            column[r] -= total / n_rows
-        means[j] = first + total / n_rows
+def _mean(values: Array) -> float:
+    first, total = np.float64(values[0]), 0.0
+    for r in range(len(values)):
+        total += values[r] - first  # so that the mean of a constant is exactly that constant
+    return float(first + total / len(values))
+
+
+@summing_kernel
+def _solve_centred(centred: Array, means: Array, penalty: float, coefficients: Array) -> float:
+    """Fill ``coefficients`` and return the intercept. ``centred`` is (feature, row), and then the target."""
+    n, n_rows = len(coefficients), centred.shape[1]
     # Cholesky's factor of the products; its last row is the forward solution.
     factor = np.zeros((n + 1, n))
     for i in range(n + 1):
@@ -52,30 +51,73 @@ def solve(rows: Array, target: Array, penalty: float, coefficients: Array) -> fl
 
 
 @kernel
-def predict(rows: Array, coefficients: Array, intercept: float) -> tuple[Array, bool]:
+def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> tuple[Array, Array]:
+    """Each cell's ridge fit to the ``chosen`` rows. Its intercept is NaN if the features are collinear."""
+    (n_cells, _, n), n_rows = rows.shape, len(chosen)
+    coefficients, intercepts = np.empty((n_cells, n)), np.empty(n_cells)
+    centred, means = np.empty((n + 1, n_rows)), np.empty(n + 1)
+    for cell in range(n_cells):
+        for r in range(n_rows):
+            row = np.uint64(chosen[r])
+            centred[n, r] = target[cell, row]
+            for j in range(n):
+                centred[j, r] = rows[cell, row, j]
+        for j in range(n + 1):
+            means[j] = mean = _mean(centred[j])
+            for r in range(n_rows):
+                centred[j, r] -= mean
+        intercepts[cell] = _solve_centred(centred, means, penalty, coefficients[cell])
+    return coefficients, intercepts
+
+
+@kernel
+def predict(rows: Array, coefficients: Array, intercepts: Array) -> tuple[Array, bool]:
     """The predictions, and whether all are numbers."""
-    result, whole = np.empty(len(rows)), True
-    for r in range(len(rows)):
-        total = intercept
-        for j in range(len(coefficients)):
-            total += coefficients[j] * rows[r, j]
-        result[r] = total
-        whole &= not np.isnan(total)
+    n_cells, n_rows, n = rows.shape
+    result, whole = np.empty((n_cells, n_rows)), True
+    for cell in range(n_cells):
+        result[cell] = intercepts[cell]
+        for j in range(n):
+            coefficient = coefficients[cell, j]
+            for r in range(n_rows):
+                result[cell, r] += coefficient * rows[cell, r, j]
+        for r in range(n_rows):
+            whole &= not np.isnan(result[cell, r])
     return result, whole
+
+
+@kernel
+def _repeated(row: Array) -> Array:
+    result = np.empty((_ROWS_AS_ONE, len(row)))
+    for r in range(_ROWS_AS_ONE):
+        for j in range(len(row)):
+            result[r, j] = row[j]
+    return result.ravel()
+
+
+@kernel
+def _column_means(rows: Array) -> Array:
+    """Distances from the first row are summed, so the mean of a static feature is exactly its value."""
+    values, n = rows.ravel(), rows.shape[1]
+    first, totals = _repeated(rows[0]), np.zeros(_ROWS_AS_ONE * n)
+    for start in range(0, len(values), len(totals)):
+        for k in range(min(len(totals), len(values) - start)):
+            totals[k] += values[np.uint64(start + k)] - first[k]
+    for start in range(n, len(totals), n):
+        for j in range(n):
+            totals[j] += totals[start + j]
+    return first[:n] + totals[:n] / len(rows)
 
 
 @kernel
 def shapley(rows: Array, background: Array, coefficients: Array) -> Array:
     """Each coefficient times the feature's distance from its background mean."""
-    n = len(coefficients)
-    means = np.zeros(n)
-    for r in range(len(background)):
-        for j in range(n):
-            means[j] += np.float64(background[r, j]) - background[0, j]  # exact for a static feature
-    for j in range(n):
-        means[j] = background[0, j] + means[j] / len(background)
-    result = np.empty(rows.shape)
-    for r in range(len(rows)):
-        for j in range(n):
-            result[r, j] = coefficients[j] * (rows[r, j] - means[j])
-    return result
+    n_cells, n_rows, n = rows.shape
+    result, span = np.empty((n_cells, n_rows * n)), _ROWS_AS_ONE * n
+    for cell in range(n_cells):
+        slopes, means = _repeated(coefficients[cell]), _repeated(_column_means(background[cell]))
+        values, out = rows[cell].ravel(), result[cell]
+        for start in range(0, len(values), span):
+            for k in range(min(span, len(values) - start)):
+                out[np.uint64(start + k)] = slopes[k] * (values[np.uint64(start + k)] - means[k])
+    return result.reshape(rows.shape)

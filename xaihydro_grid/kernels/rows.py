@@ -7,6 +7,8 @@ from .jit import Array, kernel
 #: No quantity is this large; the fill values of CMIP (1e20) and NetCDF (9.97e36) are.
 HUGE = 1e19
 _CUSTOMARY_FILLS = (-999.0, -999.9, -9999.0, -9999.9, -32767.0, -32768.0, -99999.0)
+#: Files hold one time's cells side by side, so rows are copied out in tiles of this many cells and times.
+_TILE_CELLS, _TILE_TIMES = 64, 16
 
 
 @kernel
@@ -37,28 +39,73 @@ def find_fill_value(values: Array) -> tuple[int, float]:
 
 
 @kernel
-def usable_rows(values: Array, wanted: Array, keep_partial: bool) -> tuple[Array, Array, Array, bool]:
-    """Pack the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
+def _is_plain(values: Array) -> bool:
+    """Whether all are numbers that no fill value could be."""
+    low, high, count = values.dtype.type(max(_CUSTOMARY_FILLS)), values.dtype.type(HUGE), np.uint32(0)
+    for k in range(len(values)):
+        count += np.uint32((low < values[k]) & (values[k] < high))
+    return count == len(values)
 
-    Returns the rows, their times, where each cell's rows start, and whether any value could be a fill
-    value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.
+
+@kernel
+def _pack(rows: Array, keep_partial: bool, usable: Array) -> bool:
+    """Move one cell's usable rows to the front, and tell whether any value could be a fill value."""
+    count, suspect = 0, False
+    for time in range(len(rows)):
+        if not keep_partial and np.isnan(rows[time, 0]):
+            continue
+        known = 0
+        for feature in range(rows.shape[1]):
+            value = rows[time, feature]
+            is_known = np.isfinite(value)
+            rows[count, feature] = value if is_known else np.nan
+            known += is_known
+            suspect |= is_known & ((value <= max(_CUSTOMARY_FILLS)) | (value >= HUGE))
+        usable[time] = known == rows.shape[1] or (keep_partial and known > 0)
+        count += usable[time]
+    return suspect
+
+
+@kernel
+def usable_rows(values: Array, wanted: Array, keep_partial: bool) -> tuple[Array, Array, bool]:
+    """Find the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
+
+    Returns a copy in which each cell's usable rows come first, which times they are, and whether any value
+    could be a fill value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.
     """
     n_cells, n_times, n_features = values.shape
-    rows = np.empty((n_cells * n_times, n_features), values.dtype)
-    times, starts = np.empty(n_cells * n_times, np.int64), np.zeros(n_cells + 1, np.int64)
-    count, suspect = 0, False
-    for cell in range(n_cells):
-        for time in range(n_times if wanted[cell] else 0):
-            if not keep_partial and np.isnan(values[cell, time, 0]):
-                continue
-            known = 0
-            for feature in range(n_features):
-                value = values[cell, time, feature]
-                is_known = np.isfinite(value)
-                rows[count, feature] = value if is_known else np.nan
-                known += is_known
-                suspect |= is_known & ((value <= max(_CUSTOMARY_FILLS)) | (value >= HUGE))
-            times[count] = time
-            count += known == n_features or (keep_partial and known > 0)
-        starts[cell + 1] = count
-    return rows[:count], times[:count], starts, suspect
+    rows, usable = np.empty(values.shape, values.dtype), np.zeros((n_cells, n_times), np.bool_)
+    cells, suspect = np.flatnonzero(wanted).astype(np.uint64), False
+    for start in range(0, len(cells), _TILE_CELLS):
+        neighbours = cells[start : start + _TILE_CELLS]
+        for first in range(0, n_times, _TILE_TIMES):
+            for cell in neighbours:
+                for time in range(np.uint64(first), np.uint64(min(first + _TILE_TIMES, n_times))):
+                    for feature in range(n_features):
+                        rows[cell, time, feature] = values[cell, time, feature]
+        for cell in neighbours:
+            if _is_plain(rows[cell].ravel()):
+                usable[cell] = True
+            else:
+                suspect |= _pack(rows[cell], keep_partial, usable[cell])
+    return rows, usable, suspect
+
+
+@kernel
+def spreads(rows: Array) -> Array:
+    """The standard deviation of each feature's known values, from (cell, row, feature) to (cell, feature)."""
+    result = np.zeros((len(rows), rows.shape[2]))
+    for cell in range(len(rows)):
+        for feature in range(rows.shape[2]):
+            result[cell, feature] = _spread(rows[cell, :, feature])
+    return result
+
+
+@kernel
+def _spread(values: Array) -> float:
+    first, count, total, squares = np.nan, 0, 0.0, 0.0
+    for value in values:
+        if not np.isnan(value):
+            first = first if count else np.float64(value)  # shifted by it, a constant is exactly zero
+            count, total, squares = count + 1, total + (value - first), squares + (value - first) ** 2
+    return np.sqrt(max(squares / count - (total / count) ** 2, 0.0)) if count else 0.0

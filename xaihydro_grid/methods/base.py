@@ -64,6 +64,14 @@ class Method(ABC):
         """Whether to fill ``Cell.relearned``."""
         return False
 
+    @property
+    def takes_stacks(self) -> bool:
+        """Whether a `Cell` may be a *stack*: many with linear models and the same times, in one call.
+
+        ``X`` is then (row, cell, feature), and every output needs that second axis too.
+        """
+        return False
+
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
         """Compute cells that share one model. Override it where they can share work."""
         return map(self, cells)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..kernels.batches import as_slice
 from ..kernels.jit import Array
 from ..models.base import Groups, Predictor, Traits
 from ..models.folds import Fitted
@@ -85,8 +86,8 @@ class Cell:
         return np.random.default_rng(self.key)
 
     def rows(self, index: Array) -> Array:
-        """``X[index]`` for increasing positions, without a copy when they are all."""
-        return self.X if len(index) == len(self.X) else self.X.take(index, axis=0)
+        """``X[index]`` for increasing positions, without a copy when they have no gap."""
+        return self.X if len(index) == len(self.X) else self.X[as_slice(index)]
 
     def each_model(
         self, compute: Callable[[Predictor, Array], PerRow], fitted: Fitted | None = None
@@ -131,7 +132,8 @@ class Cell:
 
 def join_rows(results: Sequence[PerRow], indices: Sequence[Array]) -> PerRow:
     """Join the results for several sets of rows, in the order of their positions."""
-    order = np.argsort(np.concatenate(indices), kind="stable")
+    positions = np.concatenate(indices)
+    order = slice(None) if (positions[1:] > positions[:-1]).all() else np.argsort(positions, kind="stable")
     if isinstance(results[0], tuple):
-        return tuple(np.concatenate(parts).take(order, axis=0) for parts in zip(*results, strict=True))
-    return np.concatenate(results).take(order, axis=0)
+        return tuple(np.concatenate(parts)[order] for parts in zip(*results, strict=True))
+    return np.concatenate(results)[order]

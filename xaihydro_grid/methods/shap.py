@@ -75,14 +75,14 @@ class SHAP(BackgroundMethod):
         return outputs
 
     def __call__(self, cell: Cell) -> Result:
-        n_features, may_sample = cell.X.shape[1], self._may_sample(cell.setup)
+        n_features, may_sample = cell.X.shape[-1], self._may_sample(cell.setup)
 
         def compute(model: Predictor, rows: Array, background: Background) -> tuple[Array, ...]:
             model = model.margin if self.scale == "link" else model
             prediction = model.predict(rows)
-            base = np.full(
-                len(rows),
-                prediction.sum() / len(rows) if rows is background.rows else model.expected(background),
+            base = np.full_like(
+                prediction,
+                prediction.sum(axis=0) / len(rows) if rows is background.rows else model.expected(background),
             )
             closed_form = model.traits.exact and model.margin is model
             if closed_form or not may_sample or self._enumerates(n_features, len(background.required_rows())):
@@ -106,6 +106,10 @@ class SHAP(BackgroundMethod):
                 strict=False,
             )
         )
+
+    @property
+    def takes_stacks(self) -> bool:
+        return self.background_name in ("cell", "season")
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
         alone = len(cells) == 1 or self._may_sample(cells[0].setup)

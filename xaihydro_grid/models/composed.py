@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -80,7 +82,8 @@ class Mean(Predictor):
         return min((member.traits for member in self.members), key=lambda traits: traits.exact)
 
     def _mean(self, operation: str, *args: Any) -> Any:
-        return sum(getattr(member, operation)(*args) for member in self.members) / len(self.members)
+        # Not sum(), which rounds floats differently from arrays.
+        return reduce(add, (getattr(member, operation)(*args) for member in self.members)) / len(self.members)
 
     def predict(self, rows: Array) -> Array:
         return self._mean("predict", rows)

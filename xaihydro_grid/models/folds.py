@@ -1,5 +1,6 @@
 """Cross-validation: which fold answers for each time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..kernels.jit import Array
 from .base import Predictor
 from .composed import mean_of
+from .linear import Linear, LinearStack
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +19,16 @@ class Fitted:
     folds: tuple[Predictor, ...]
     #: Fold k never saw the training times from ``edges[k]`` up to ``edges[k + 1]``. Empty without folds.
     edges: tuple[int, ...] = ()
+
+    @classmethod
+    def stacked(cls, cells: Sequence["Fitted"]) -> "Fitted":
+        """One model for a stack of cells that are linear and have the same edges."""
+        by_fold = zip(*(cell.folds for cell in cells), strict=True)
+        return cls(tuple(map(LinearStack.of, by_fold)), cells[0].edges)
+
+    @property
+    def is_linear(self) -> bool:
+        return set(map(type, self.folds)) == {Linear}
 
     @cached_property
     def _mean(self) -> Predictor:

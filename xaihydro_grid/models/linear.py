@@ -1,6 +1,9 @@
 """A linear model, for which everything has a closed form."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +24,7 @@ class Linear(Predictor):
         return _TRAITS
 
     def predict(self, rows: Array) -> Array:
-        result, whole = linear.predict(np.ascontiguousarray(rows), self.coefficients, self.intercept)
-        if not whole:
-            raise ValueError(NO_MISSING)
-        return result
+        return LinearStack.of([self]).predict(rows[:, None])[:, 0]
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         members = [column for columns in groups for column in columns]
@@ -45,7 +45,52 @@ class Linear(Predictor):
         return self.shapley(rows, background)
 
     def shapley(self, rows: Array, background: Background) -> Array:
-        return linear.shapley(rows, background.required_rows(), self.coefficients)
+        others = Background(background.required_rows()[:, None])
+        return LinearStack.of([self]).shapley(rows[:, None], others)[:, 0]
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearStack(Predictor):
+    """The models of a stack of cells. Its rows are (row, cell, feature), and results have that axis too."""
+
+    coefficients: Array
+    intercepts: Array
+
+    @classmethod
+    def of(cls, models: Sequence[Any]) -> "LinearStack":
+        return cls(np.array([m.coefficients for m in models]), np.array([m.intercept for m in models]))
+
+    @classmethod
+    def solve(cls, rows: Array, target: Array, chosen: Array, penalty: float) -> "LinearStack":
+        return cls(*linear.solve(_by_cell(rows), _by_cell(target), chosen, penalty))
+
+    def apart(self) -> list[Linear | None]:
+        """Each cell's model, or None where collinear features left it unsolved."""
+        return [
+            None if math.isnan(intercept) else Linear(coefficients, intercept)
+            for coefficients, intercept in zip(self.coefficients, self.intercepts.tolist(), strict=True)
+        ]
+
+    @property
+    def traits(self) -> Traits:
+        return _TRAITS
+
+    def predict(self, rows: Array) -> Array:
+        result, whole = linear.predict(_by_cell(rows), self.coefficients, self.intercepts)
+        if not whole:
+            raise ValueError(NO_MISSING)
+        return result.T
+
+    def shapley(self, rows: Array, background: Background) -> Array:
+        others = _by_cell(background.required_rows())
+        return linear.shapley(_by_cell(rows), others, self.coefficients).swapaxes(0, 1)
+
+    def expected(self, background: Background) -> Any:
+        return self.predict(background.required_rows()).mean(axis=0)
+
+
+def _by_cell(values: Array) -> Array:
+    return np.ascontiguousarray(values.swapaxes(0, 1))

@@ -11,13 +11,13 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
-from ..kernels import linear
 from ..kernels.jit import Array
+from ..kernels.rows import spreads
 from .base import Predictor, Traits
 from .black_box import BlackBox, as_input, is_instance, on_one_thread
 from .composed import transformed
-from .folds import fold_edges
-from .linear import Linear
+from .folds import Fitted, fold_edges
+from .linear import Linear, LinearStack
 from .links import LINKS, Linked
 from .readers import expected_traits, read_model
 from .tree_builder import Tree, build_trees
@@ -58,7 +58,7 @@ class Recipe:
     @property
     def rough_seconds(self) -> float:
         """A guess at the time to fit all folds of one cell, which only sizes the blocks of work."""
-        if self._penalty is not None:
+        if self.penalty is not None:
             each = 2e-5
         else:
             n_trees = 0 if self.traits.kind == "linear" else self._parameters.get("n_estimators") or 100
@@ -73,41 +73,56 @@ class Recipe:
         if len(times) < self.n_folds:
             return None
         edges = fold_edges(times, self.n_folds)
-        sizes = (np.count_nonzero(self._trains_on(positions, edges, fold)) for fold in range(self.n_folds))
+        sizes = (len(self._training_rows(positions, edges, fold)) for fold in range(self.n_folds))
         return edges if min(sizes) >= MIN_TRAINING_ROWS else None
 
     def fit_fold(
         self, data: Samples, edges: tuple[int, ...], fold: int, shuffled: int | None = None
     ) -> Predictor:
         """Fit one fold. With ``shuffled``, that column is permuted among the fold's training rows."""
-        rows, target, positions, key = data
-        if edges:
-            keep = self._trains_on(positions, edges, fold)
-            rows, target = rows.compress(keep, axis=0), target[keep]
+        chosen = self._training_rows(data.positions, edges, fold)
+        rows, target = (data.rows.take(chosen, axis=0), data.target[chosen]) if edges else data[:2]
         if shuffled is not None:
             rows = rows.copy()
-            np.random.default_rng([*key, shuffled, fold]).shuffle(rows[:, shuffled])
+            np.random.default_rng([*data.key, shuffled, fold]).shuffle(rows[:, shuffled])
         return self._fit_rescaled(rows, target, data)
 
-    def _trains_on(self, positions: Array, edges: tuple[int, ...], fold: int) -> Array:
-        """Whether each row lies more than ``gap`` time steps from the fold's block."""
+    def solve_stack(self, data: Samples, edges: tuple[int, ...]) -> list[Fitted | None]:
+        """Fit a stack of cells at once, as ``fit_fold`` would each. Those that need more care get None."""
+        assert self.penalty is not None
+        by_fold = [
+            LinearStack.solve(data.rows, data.target, chosen, self.penalty).apart()
+            for chosen in (self._training_rows(data.positions, edges, k) for k in range(self.n_folds or 1))
+        ]
+        plain = (data.target != data.target[0]).any(axis=0)
+        if self.penalty:
+            plain &= (np.hstack([_rescaling(data.rows), _rescaling(data.target[..., None])]) == 1).all(axis=1)
+        return [
+            Fitted(folds, edges) if is_plain and all(folds) else None
+            for is_plain, folds in zip(plain.tolist(), zip(*by_fold, strict=True), strict=True)
+        ]
+
+    def _training_rows(self, positions: Array, edges: tuple[int, ...], fold: int) -> Array:
+        """The rows that lie more than ``gap`` time steps from the fold's block."""
+        if not edges:
+            return np.arange(len(positions))
         when, first, last = self.steps[positions], self.steps[edges[fold]], self.steps[edges[fold + 1] - 1]
-        return (when < first - self.gap) | (when > last + self.gap)
+        return np.flatnonzero((when < first - self.gap) | (when > last + self.gap))
 
     def _fit_rescaled(self, rows: Array, target: Array, record: Samples) -> Predictor:
         """The whole record tells the scale: a fold with a mere trace of snow is not in other units."""
-        if self._penalty == 0 and (solved := _solve(rows, target, 0.0)):  # least squares ignores scale
+        if self.penalty == 0 and (solved := _solve(rows, target, 0.0)):  # least squares ignores scale
             return solved
-        scale, key = _rescaling(record.rows), record.key
+        scale, key = _rescaling(record.rows[:, None])[0], record.key
         has_no_units = self.traits.classifier or self.traits.link in ("logit", "log_expm1")
-        target_scale = 1.0 if has_no_units else float(_rescaling(record.target[:, None])[0])
+        target_scale = 1.0 if has_no_units else _rescaling(record.target[:, None, None]).item()
         if (scale == 1).all() and target_scale == 1:
             return self._fit_estimator(rows, target, key)
         model = self._fit_estimator((rows * scale).astype(rows.dtype), target * target_scale, key)
         return transformed(model, scale=scale, gain=1 / target_scale)
 
     def _fit_estimator(self, rows: Array, target: Array, key: tuple[int, ...]) -> Predictor:
-        if self._penalty and (solved := _solve(rows, target, self._penalty)):
+        if self.penalty and (solved := _solve(rows, target, self.penalty)):
             return solved
         chosen = None
         if self.traits.classifier:
@@ -178,7 +193,7 @@ class Recipe:
         return self.features if any(repr(name) in text for name in self.features) else None
 
     @cached_property
-    def _penalty(self) -> float | None:
+    def penalty(self) -> float | None:
         """The ridge penalty, if the estimator is plain least squares or ridge, which are solved directly."""
         estimator = self.estimator
         if (
@@ -197,14 +212,12 @@ def fresh_copy(estimator: Any) -> Any:
 
 
 def _solve(rows: Array, target: Array, penalty: float) -> Linear | None:
-    coefficients = np.empty(rows.shape[1])
-    intercept = linear.solve(rows, target, penalty, coefficients)
-    return Linear(coefficients, intercept) if intercept == intercept else None
+    return LinearStack.solve(rows[:, None], target[:, None], np.arange(len(rows)), penalty).apart()[0]
 
 
 def _rescaling(rows: Array) -> Array:
-    """For each column, 1 or the power of two that makes its spread ordinary. Such a factor loses no digit."""
-    spread = np.nan_to_num(np.subtract(rows, np.fmin.reduce(rows), dtype=float)).std(axis=0)
+    """1 or the power of two, which loses no digit, that makes each spread in a stack's rows ordinary."""
+    spread = spreads(np.ascontiguousarray(rows.swapaxes(0, 1)))
     unusual = (spread > 0) & ((spread < ORDINARY_SPREAD[0]) | (spread > ORDINARY_SPREAD[1]))
     return np.where(unusual, np.ldexp(2.0, -np.frexp(spread)[1]), 1.0)
 

@@ -74,7 +74,7 @@ def _swarm(values: np.ndarray, span: float) -> np.ndarray:
     turn[np.argsort(place, kind="stable")] = np.arange(len(values)) - np.repeat(
         counts.cumsum() - counts, counts
     )
-    return (turn - (counts[place] - 1) / 2) * 0.8 / np.sqrt(counts[place] * max(counts.max(), 30))
+    return (turn - (counts[place] - 1) / 2) * 0.8 / np.sqrt(counts[place] * np.maximum(counts.max(), 30))
 
 
 def dependence(

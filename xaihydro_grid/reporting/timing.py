@@ -74,10 +74,10 @@ def record(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
 
 def _extremes(monthly: xr.DataArray) -> str:
     units = labels.pretty_units(monthly.attrs.get("units"))
+    by_month = monthly.to_series()
     high, low = (
-        f"{calendar.month_name[int(month)]} "
-        f"({labels.number(float(monthly.sel(month=month)), '+')} {units}".strip()
-        for month in (monthly.idxmax(), monthly.idxmin())
+        f"{calendar.month_name[int(month)]} ({labels.number(float(by_month[month]), '+')} {units}".strip()
+        for month in (by_month.idxmax(), by_month.idxmin())
     )
     return f"The contribution of {monthly['driver'].item()} is highest in {high}) and lowest in {low})."
 

@@ -1,0 +1,67 @@
+"""Cells with linear models are fitted and explained many at a time, with the results of one at a time."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from sklearn.linear_model import LinearRegression, Ridge
+from support import grid
+
+import xaihydro_grid as xg
+from xaihydro_grid.grid import rows
+from xaihydro_grid.models.training import Recipe
+
+
+def rough_grid(n_times, dtype):
+    X, y = grid(n_times, n_lat=4, n_lon=5)
+    X[:, 0, 0] = np.nan  # ocean
+    y[6:, 0, 1] = np.nan  # short
+    y[:, 0, 2] = 1.5  # constant
+    X[:, 0, 3, 2] = 2 * X[:, 0, 3, 1]  # collinear
+    X[:, 0, 4, 1] *= 1e-8  # in SI units
+    X[[0, 7, 8], 1, [0, 2, 3], 1] = np.nan  # cells with the same gaps, which are not neighbours
+    X[0, 2, :, 2] = np.inf
+    y[20:25, 3, [1, 4]] = np.nan
+    X[..., 0][:, 3, 0] = 0.1  # static
+    return X.astype(dtype), y
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(3.0)], ids=["plain", "ridge"])
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("background", ["cell", "season"])
+@pytest.mark.parametrize(("n_times", "dtype"), [(50, "f8"), (700, "f4")])
+def test_stacks_change_no_bit(estimator, cv, background, n_times, dtype, monkeypatch):
+    X, y = rough_grid(n_times, dtype)
+
+    def run():
+        model = xg.fit(estimator, X[:-5], y, cv=cv, rng=0)  # so the last times go to the folds' mean
+        methods = [xg.SHAP(background)]
+        return [xg.explain(model, X, y, methods=methods, where=where, rng=0) for where in (None, y > 1)]
+
+    monkeypatch.setattr(rows, "_STACK_VALUES", 12 * n_times)
+    stacked = run()
+    monkeypatch.setattr(xg.SHAP, "takes_stacks", False)
+    monkeypatch.setattr(Recipe, "solve_stack", lambda *_: None)
+    for together, apart in zip(stacked, run(), strict=True):
+        xr.testing.assert_identical(together, apart)
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(3.0)], ids=["plain", "ridge"])
+def test_each_cell_of_a_stack_gets_its_own_fit(estimator):
+    X, y = rough_grid(50, "f8")
+    cube = xg.explain(xg.fit(estimator, X, y, cv=None), X, y, methods=[xg.SHAP()])
+    assert cube.status[0].values.tolist() == [1, 2, 3, 0, 0]
+    for lat, lon in np.ndindex(3, 5):
+        values, target, found = (
+            X.values[:, lat + 1, lon],
+            y.values[:, lat + 1, lon],
+            cube.isel(lat=lat + 1, lon=lon),
+        )
+        usable = np.isfinite(values).all(axis=1)
+        known = usable & np.isfinite(target)
+        fitted, values = estimator.fit(values[known], target[known]), values[usable]
+        np.testing.assert_allclose(found.prediction[usable], fitted.predict(values), atol=1e-10)
+        np.testing.assert_allclose(
+            found.shap[usable], fitted.coef_ * (values - values.mean(axis=0)), atol=1e-10
+        )
+        np.testing.assert_array_equal(found.observed[usable], target[usable])
+        assert found.shap[~usable].isnull().all()
