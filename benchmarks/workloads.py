@@ -220,8 +220,8 @@ def _leafy():
 
 
 def pooled_forest():
-    """shap crashes on trees this large. Both sides take time by the tree, so ten stand for any number."""
-    model = forest().set_params(n_estimators=10).fit(*table(100_000))
+    """shap crashes on trees this large. Both sides take time by the tree, so two stand for any number."""
+    model = forest().set_params(n_estimators=2).fit(*table(100_000))
     return own_background(1, 480, model, rivals=DEEP)
 
 

@@ -41,6 +41,15 @@ class BackgroundMethod(Method):
     def background_name(self) -> str:
         return self.background if isinstance(self.background, str) else "reference"
 
+    @property
+    def from_own_record(self) -> bool:
+        return self.background_name in ("cell", "season")
+
+    @property
+    def table_cost(self) -> float:
+        """The rough cost of a row's exact Shapley values, in predictions. Shared tables are built once."""
+        return 50 if self.from_own_record else 5
+
     def most_background_rows(self, setup: Setup) -> int:
         """The largest background that any cell can have."""
         if isinstance(self.background, Reference):

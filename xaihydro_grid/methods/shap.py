@@ -109,7 +109,7 @@ class SHAP(BackgroundMethod):
 
     @property
     def takes_stacks(self) -> bool:
-        return self.background_name in ("cell", "season")
+        return self.from_own_record
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
         alone = len(cells) == 1 or self._may_sample(cells[0].setup)
@@ -118,7 +118,7 @@ class SHAP(BackgroundMethod):
     def predictions_per_row(self, setup: Setup) -> float:
         if not self._closed_form(setup):
             return 2 * self._pairs * len(setup.features)
-        return 50 if self.background_name in ("cell", "season") else 5
+        return self.table_cost
 
     @property
     def _pairs(self) -> int:
@@ -188,6 +188,6 @@ class SHAPInteractions(BackgroundMethod):
         return self.together(cells)
 
     def predictions_per_row(self, setup: Setup) -> float:
-        return (
-            200 if model_traits(setup).exact else 2 ** len(setup.features) * self.most_background_rows(setup)
-        )
+        if model_traits(setup).exact:
+            return 6 * self.table_cost
+        return 2 ** len(setup.features) * self.most_background_rows(setup)

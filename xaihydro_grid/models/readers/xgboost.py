@@ -1,11 +1,11 @@
 """XGBoost's estimators and boosters, from their JSON form."""
 
-import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json  # over twice as fast as json, on trees
 
 from ...kernels.jit import Array
 from ..base import Predictor, Traits
@@ -33,14 +33,12 @@ def traits(estimator: Any, features: Sequence[str]) -> Traits:
 
 def read(model: Any, missing_value: float) -> Reading:
     is_estimator = hasattr(model, "get_booster")
-    learner = json.loads((model.get_booster() if is_estimator else model).save_raw("json"))["learner"]
+    learner = from_json((model.get_booster() if is_estimator else model).save_raw("json"))["learner"]
     sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
     n_features, n_classes = int(sizes["num_feature"]), int(sizes["num_class"])
     link = _LINKS.get(objective, "identity")
     n_outputs = max(n_classes, int(sizes["num_target"]))
-    intercepts = np.broadcast_to(np.array(json.loads(sizes["base_score"]), np.float32), n_outputs).astype(
-        float
-    )
+    intercepts = np.full(n_outputs, np.array(from_json(sizes["base_score"]), np.float32), float)
     if not n_classes:
         intercepts = LINKS[link].forward(intercepts)
 
