@@ -395,3 +395,18 @@ def test_units_are_checked_for_features_matched_by_position():
         model.predict(series(X).assign_coords(feature_units=("feature", ["mm/d"] * 4)))
     with pytest.raises(ValueError, match="already a Model"):
         xg.wrap(model, units="mm")
+
+
+@pytest.mark.parametrize("n_leaves", [2, 37, 64, 65])
+def test_predictions_of_any_number_of_rows(n_leaves):
+    """Rows go in words of 64 and sets of 2,048, and trees in bundles of 32."""
+    rows, target = table(4200)
+    rows[:, 1], rows[::7, 2] = np.abs(rows[:, 1] * 4).round(), np.nan
+    booster = lgb.LGBMRegressor(
+        n_estimators=33, num_leaves=n_leaves, min_child_samples=2, verbose=-1, n_jobs=1
+    )
+    model = xg.wrap(booster.fit(rows, target, categorical_feature=[1]))
+    assert model.traits.kind == "trees"
+    for count in (1, 63, 64, 65, 2048, 2049, 4200):
+        found = model.predict(series(rows[:count]), missing="model")
+        np.testing.assert_allclose(found, booster.booster_.predict(rows[:count]), rtol=1e-12)

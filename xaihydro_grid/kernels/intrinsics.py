@@ -73,6 +73,21 @@ def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def unpack_digits(_: Any, table: Any, row: Any, words: Any) -> Any:
+    """Fill a row of 64 bytes: byte k gets bit k of each word, as its binary digits from the lowest on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        total = vector(None)
+        for k in range(words.count):
+            bits = builder.bitcast(builder.extract_value(args[2], k), ir.VectorType(ir.IntType(1), 64))
+            total = builder.or_(total, builder.select(bits, vector([1 << k] * 64), vector(None)))
+        builder.store(total, row_address(context, builder, table, args[0], args[1], 64), align=1)
+
+    return types.void(table, types.int64, types.UniTuple(types.int64, words.count)), generate
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     """The number of set bits."""
 

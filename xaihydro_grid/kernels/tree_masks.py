@@ -1,4 +1,4 @@
-"""Predictions of trees with at most 64 leaves, from bit masks.
+"""Predictions of trees with at most 64 leaves when features are replaced, from bit masks.
 
 Each code of each feature allows some of a tree's leaves, and a row ends in the one leaf that all its
 features allow (after QuickScorer, Lucchese et al. 2015). Trees go in bundles, so that the ANDs vectorise.
@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .intrinsics import FLAGS, trailing_zeros
-from .jit import Array, inner_kernel, int64, kernel
+from .jit import Array, inner_kernel, kernel
 from .trees import Trees, goes_left
 from .words import load, store, word_rows, zero_flags, zeros
 
 MAX_LEAVES = 64
 BUNDLE = FLAGS
-#: Rows whose masks are fetched together, so that the fetches overlap.
-_ROWS = 16
 
 
 class Masks(NamedTuple):
@@ -60,27 +58,6 @@ def build_masks(trees: Trees, first: Array) -> Masks:
 @inner_kernel
 def _leaf_value(value: Array, tree: int, leaf_bit: int) -> float:
     return value[np.uint64(tree), np.uint64(trailing_zeros(leaf_bit))]
-
-
-@kernel
-def predict(masks: Masks, codes: Array) -> Array:
-    """The sum of the leaves that each row of (row, feature) ``codes`` reaches."""
-    totals, reached, first = np.zeros(len(codes)), word_rows(int64(_ROWS)), masks.first
-    for bundle in range(len(masks.value)):
-        allowed, value = masks.allowed[bundle], masks.value[bundle]
-        for start in range(0, len(codes), _ROWS):
-            count = min(_ROWS, len(codes) - start)
-            for r in range(count):
-                leaves = ~zeros()
-                for feature in range(codes.shape[1]):
-                    leaves = leaves & load(allowed, first[feature] + codes[np.uint64(start + r), feature])
-                store(reached, r, leaves)
-            for r in range(count):
-                total = 0.0
-                for tree in range(BUNDLE):
-                    total += _leaf_value(value, tree, reached[r, tree])
-                totals[start + r] += total
-    return totals
 
 
 @kernel

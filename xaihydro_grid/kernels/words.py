@@ -1,4 +1,4 @@
-"""FLAGS 64-bit words as one value in a kernel, with ``&``, ``|`` and ``~``, kept in vector registers."""
+"""FLAGS 64-bit words as one value in a kernel, with the bitwise operators, kept in vector registers."""
 
 import operator
 from typing import Any
@@ -77,4 +77,5 @@ def _define(operation: Any, instruction: str, n_operands: int) -> None:
 
 _define(operator.and_, "and_", 2)
 _define(operator.or_, "or_", 2)
+_define(operator.xor, "xor", 2)
 _define(operator.invert, "not_", 1)

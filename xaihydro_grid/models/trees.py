@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import special
 
-from ..kernels import shap_pairs, shap_tables, tree_masks, tree_means, tree_walk
+from ..kernels import shap_pairs, shap_tables, tree_bits, tree_masks, tree_means, tree_walk
 from ..kernels import trees as structure
 from ..kernels.batches import slices
 from ..kernels.conditions import MAX_BITS
@@ -39,6 +39,20 @@ class TreeSum(Predictor):
     def _is_huge(self) -> bool:
         return len(self.trees.nodes) > 2 * _HUGE_TREE * (len(self.trees.starts) - 1)
 
+    @property
+    def _is_small(self) -> bool:
+        """Whether each tree's leaves fit in one word, and the masks of all of them in memory."""
+        sizes = np.diff(self.trees.starts)
+        return (
+            sizes.max() < 2 * tree_masks.MAX_LEAVES
+            and 8 * len(sizes) * self._first_codes[-1] <= _MAX_MASK_BYTES
+        )
+
+    @property
+    def _first_codes(self) -> Array:
+        """Where each feature's codes start when all are numbered through, and then their number."""
+        return self.coding.starts + 2 * np.arange(len(self.coding.starts))
+
     def encode(self, rows: Array) -> Array:
         """The rows' codes, as (feature, row)."""
         fits_16_bits = np.diff(self.coding.starts).max() + 2 <= 2**16
@@ -49,11 +63,9 @@ class TreeSum(Predictor):
         return codes
 
     def predict(self, rows: Array) -> Array:
-        codes = self.encode(rows).T.copy()
-        masks = _masks(self)
-        return self.intercept + (
-            tree_masks.predict(masks, codes) if masks else tree_walk.predict(self.trees, codes)
-        )
+        if self._is_small:
+            return self.intercept + tree_bits.predict(self.trees, self._first_codes, self.encode(rows))
+        return self.intercept + tree_walk.predict(self.trees, self.encode(rows).T.copy())
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         result = np.empty((len(rows), donors.shape[1], len(groups)))
@@ -63,8 +75,8 @@ class TreeSum(Predictor):
             np.array(donors, np.int32, order="C"),
             _group_of(groups, rows.shape[1]),
         )
-        if masks := _masks(self):
-            tree_masks.predict_replaced(masks, *work, result)
+        if self._is_small:
+            tree_masks.predict_replaced(_masks(self), *work, result)
         else:
             tree_walk.predict_replaced(self.trees, *work, result)
         result += self.intercept
@@ -152,13 +164,8 @@ class TreeSum(Predictor):
 
 
 @lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell
-def _masks(model: TreeSum) -> tree_masks.Masks | None:
-    """The model's leaf masks, if its trees are small enough to have them."""
-    sizes = np.diff(model.trees.starts)
-    first = model.coding.starts + 2 * np.arange(len(model.coding.starts))
-    if sizes.max() >= 2 * tree_masks.MAX_LEAVES or 8 * len(sizes) * first[-1] > _MAX_MASK_BYTES:
-        return None
-    return tree_masks.build_masks(model.trees, first)
+def _masks(model: TreeSum) -> tree_masks.Masks:
+    return tree_masks.build_masks(model.trees, model._first_codes)
 
 
 def _group_of(groups: Groups, n_features: int) -> Array:
