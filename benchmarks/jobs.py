@@ -21,12 +21,15 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 
 import xaihydro_grid as xg
+from xaihydro_grid.cli.running import WORKER_SETTINGS
 from xaihydro_grid.models.base import Background
 
 from .data import boosted, grid, table
 
 N_TIMES = 1000
 BACKGROUND = table(1000, seed=2)[0]
+#: name: (workers, dask's settings)
+CLUSTERS = {"one worker": (1, {}), "two workers": (2, {}), "--workers 2": (2, WORKER_SETTINGS)}
 
 
 def peak_gib():
@@ -61,7 +64,7 @@ def write_input(path, n_cells, by_time=False, land=1.0):
 
 
 def file_to_file(model, source, target, workers):
-    """Seconds, and the peak GiB of the busiest process. ``workers`` is a count of threads, or "cluster"."""
+    """Seconds, and the peak GiB of the busiest process. ``workers`` is a count of threads, or of CLUSTERS."""
 
     def explain(X):
         return xg.explain(
@@ -72,16 +75,18 @@ def file_to_file(model, source, target, workers):
         xg.save(explain(xr.open_zarr(source, consolidated=False).X), target, overwrite=True)
 
     with ExitStack() as stack:
-        if workers == "cluster":
+        if workers in CLUSTERS:
+            count, settings = CLUSTERS[workers]
+            stack.enter_context(dask.config.set(settings))
             cluster = LocalCluster(
-                2, threads_per_worker=1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None
+                count, threads_per_worker=1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None
             )
             client = stack.enter_context(Client(stack.enter_context(cluster)))
         else:
             stack.enter_context(dask.config.set(scheduler="threads", num_workers=workers))
         explain(grid(8, 100)[0].chunk(cell=1)).compute()  # loads the compiled kernels
         seconds = timed(job)
-        return seconds, max([peak_gib(), *(client.run(peak_gib).values() if workers == "cluster" else ())])
+        return seconds, max([peak_gib(), *(client.run(peak_gib).values() if workers in CLUSTERS else ())])
 
 
 def kernels_alone(model, source):
@@ -103,7 +108,7 @@ def throughput(folder):
     print(f"  Zarr to Zarr, one thread: {one:.1f} s, {one / bare:.2f} times the kernels; {memory:.2f} GiB")
     for label, workers, name in [
         ("two threads", 2, "out.zarr"),
-        ("two workers", "cluster", "out.zarr"),
+        *((name, name, "out.zarr") for name in CLUSTERS),
         ("two threads, NetCDF", 2, "out.nc"),
     ]:
         seconds, peak = apart(file_to_file, model, large, folder / name, workers)
@@ -121,7 +126,7 @@ def memory(folder):
     print("60 million rows chunked by time (2.7 GiB), a linear model, a cube of 6.3 GiB:")
     for label, workers, name in [
         ("two threads", 2, "big.zarr"),
-        ("two workers", "cluster", "big.zarr"),
+        ("two workers", "two workers", "big.zarr"),
         ("two threads, NetCDF", 2, "big.nc"),
     ]:
         seconds, peak = apart(file_to_file, model, source, folder / name, workers)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import dask
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
@@ -28,6 +29,11 @@ from .job import Job
 from .plan import Plan
 
 _DEMO = Path(__file__).with_name("demo")
+#: By default workers sample a profile, and hand memory back at once only to ask for it again.
+WORKER_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 
 #: Writes one file from a cube.
 Product = Callable[[xr.Dataset, Path], Any]
@@ -138,6 +144,7 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
         if workers or scheduler:
             import distributed  # slow to import
 
+            stack.enter_context(dask.config.set(WORKER_SETTINGS))
             address = scheduler or stack.enter_context(
                 distributed.LocalCluster(
                     n_workers=workers,

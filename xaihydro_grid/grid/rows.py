@@ -41,7 +41,8 @@ class RowRules:
             target = np.array(block["y"], float, order="C")
             refuse_fill_values(self.target_name, target, block)
             wanted = wanted & np.isfinite(target).any(axis=1)
-        rows, usable, suspect = usable_rows(values, wanted, self.missing == "model")
+        rows = np.empty(values.shape, values.dtype)  # numpy asks for huge pages, which numba does not
+        usable, suspect = usable_rows(values, wanted, self.missing == "model", rows)
         for column, name in enumerate(self.features if suspect else ()):
             refuse_fill_values(name, np.where(wanted[:, None], values[..., column], np.nan), block)
         return Rows(rows, usable, target, cell_keys(block).tolist())

@@ -67,14 +67,14 @@ def _pack(rows: Array, keep_partial: bool, usable: Array) -> bool:
 
 
 @kernel
-def usable_rows(values: Array, wanted: Array, keep_partial: bool) -> tuple[Array, Array, bool]:
+def usable_rows(values: Array, wanted: Array, keep_partial: bool, rows: Array) -> tuple[Array, bool]:
     """Find the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
 
-    Returns a copy in which each cell's usable rows come first, which times they are, and whether any value
+    They are copied to the front of each cell's ``rows``. Returns which times they are, and whether any value
     could be a fill value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.
     """
     n_cells, n_times, n_features = values.shape
-    rows, usable = np.empty(values.shape, values.dtype), np.zeros((n_cells, n_times), np.bool_)
+    usable = np.zeros((n_cells, n_times), np.bool_)
     cells, suspect = np.flatnonzero(wanted).astype(np.uint64), False
     for start in range(0, len(cells), _TILE_CELLS):
         neighbours = cells[start : start + _TILE_CELLS]
@@ -88,7 +88,7 @@ def usable_rows(values: Array, wanted: Array, keep_partial: bool) -> tuple[Array
                 usable[cell] = True
             else:
                 suspect |= _pack(rows[cell], keep_partial, usable[cell])
-    return rows, usable, suspect
+    return usable, suspect
 
 
 @kernel

@@ -161,11 +161,11 @@ def _look_up(
     first: Array,
     columns: Array,
     codes: Array,
+    totals: Array,
     out: Array,
 ) -> None:
     """Add a batch of tables to all rows, four tables at a time. Entry 0 of ``tables`` is zero."""
-    block = min(_BLOCK_ROWS, len(out))
-    totals = lane_rows(block)
+    block = len(totals)
     outcomes = np.empty((4, block), np.uint16)
     for start in range(0, len(out), block):
         count = min(block, len(out) - start)
@@ -222,7 +222,7 @@ def add_shapley(
     histogram, needed = np.empty(_TABLE_ROWS, np.int32), np.empty(_TABLE_ROWS, np.bool_)
     outcomes = np.empty(max(n_rows, n_background), np.uint16)
     tables, first = lane_rows(1 + _TABLE_ROWS), np.empty(_BATCH_FRAGMENTS + 3, np.int64)
-    tables[0] = 0
+    tables[0], totals = 0, lane_rows(min(_BLOCK_ROWS, n_rows))
     lane_of, columns = np.empty(len(codes), np.int64), np.empty(LANES, np.int64)
     done = 0
     while done < len(fragments.root):
@@ -274,5 +274,5 @@ def add_shapley(
                         scratch,
                     )
         roots = fragments.root[done : done + n_fragments]
-        _look_up(trees, paths, fragments.bit, roots, tables, first, columns[:n_lanes], codes, out)
+        _look_up(trees, paths, fragments.bit, roots, tables, first, columns[:n_lanes], codes, totals, out)
         done += n_fragments

@@ -11,6 +11,9 @@ from .conditions import MAX_BITS, mark_strays, sum_subsets
 from .jit import Array, inner_kernel, int64, kernel
 from .trees import Paths, Trees, describe_leaf
 
+#: For this many rows, counting the few sets that they need is quicker than a table of all sets.
+_FEW_ROWS = 4
+
 
 @inner_kernel
 def _descend(trees: Trees, paths: Paths, node: int, codes: Array, failures: Array) -> None:
@@ -78,10 +81,11 @@ def add_stepwise(trees: Trees, paths: Paths, codes: Array, steps: Array, out: Ar
         failed = failures[paths.depth[node]]
         width, each = paths.width[node], trees.value[node] / (len(failed) - n_rows)
         describe_leaf(trees, paths, node, features, unused)
-        counts[: 1 << width] = 0
-        for pattern in failed[n_rows:]:
-            counts[pattern] += 1
-        sum_subsets(counts, width)
+        if n_rows > _FEW_ROWS:
+            counts[: 1 << width] = 0
+            for pattern in failed[n_rows:]:
+                counts[pattern] += 1
+            sum_subsets(counts, width)
         for slot in range(width):
             own_step, total = steps[features[slot]], out[features[slot]]
             fixed[:] = 0
@@ -91,5 +95,8 @@ def add_stepwise(trees: Trees, paths: Paths, codes: Array, steps: Array, out: Ar
                     fixed[r] |= other_bit * (other_step[r] < own_step[r])
             for r in range(n_rows):
                 before, after = fixed[r], np.uint16(fixed[r] | 1 << slot)
+                if n_rows <= _FEW_ROWS:
+                    for known in (before, after):
+                        counts[known] = _count_meeting(failed[n_rows:], ~int64(known))
                 gained = counts[after] * (failed[r] & after == 0)
                 total[r] += each * (gained - counts[before] * (failed[r] & before == 0))

@@ -130,7 +130,7 @@ class TreeSum(Predictor):
         fuse_tests, max_width = self._table_limits(background, focuses != [_NO_FOCUS])
         weights = _shapley_weights(widest)
         for focus in focuses:
-            result = np.zeros(rows.shape)
+            result = np.full(rows.shape, 0.0)  # unlike zeros(), in huge pages
             fragments = cut_fragments(trees, paths, fuse_tests, max_width, focus)
             shap_tables.add_shapley(
                 trees, paths, fragments, codes, others, background.holds_explained, focus, weights, result
