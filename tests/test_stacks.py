@@ -65,3 +65,15 @@ def test_each_cell_of_a_stack_gets_its_own_fit(estimator):
         )
         np.testing.assert_array_equal(found.observed[usable], target[usable])
         assert found.shap[~usable].isnull().all()
+
+
+def test_a_subclass_of_shap_still_gets_one_cell_at_a_time():
+    class Shares(xg.SHAP):
+        def __call__(self, cell):
+            result = super().__call__(cell)
+            return result | {"shap": result["shap"] / abs(result["shap"]).sum(axis=1, keepdims=True)}
+
+    X, y = grid(50, n_lat=2, n_lon=3)
+    model = xg.fit(LinearRegression(), X, y)
+    shap, shares = (xg.explain(model, X, methods=[method]).shap for method in (xg.SHAP(), Shares()))
+    xr.testing.assert_allclose(shares, shap / abs(shap).sum("feature"))

@@ -109,7 +109,7 @@ class SHAP(BackgroundMethod):
 
     @property
     def takes_stacks(self) -> bool:
-        return self.from_own_record
+        return type(self) is SHAP and self.from_own_record  # a subclass expects one cell, unless it says so
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
         alone = len(cells) == 1 or self._may_sample(cells[0].setup)
