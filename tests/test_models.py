@@ -410,3 +410,11 @@ def test_predictions_of_any_number_of_rows(n_leaves):
     for count in (1, 63, 64, 65, 2048, 2049, 4200):
         found = model.predict(series(rows[:count]), missing="model")
         np.testing.assert_allclose(found, booster.booster_.predict(rows[:count]), rtol=1e-12)
+
+
+def test_a_booster_without_trees():
+    rows, target = table(50)
+    booster = xgb.XGBRegressor(n_estimators=0, base_score=1.5).fit(rows, target)
+    cube = xg.explain(booster, series(rows), methods=[xg.SHAP()])
+    assert (cube.shap == 0).all()
+    assert (cube.prediction == 1.5).all()

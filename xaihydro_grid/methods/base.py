@@ -68,7 +68,8 @@ class Method(ABC):
     def takes_stacks(self) -> bool:
         """Whether a `Cell` may be a *stack*: many with linear models and the same times, in one call.
 
-        ``X`` is then (row, cell, feature), and every output needs that second axis too.
+        ``X`` is then (row, cell, feature), and every output needs that second axis too. It suits only
+        methods that give values for each row, and use the model but no target or random stream.
         """
         return False
 

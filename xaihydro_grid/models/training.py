@@ -20,7 +20,7 @@ from .folds import Fitted, fold_edges
 from .linear import Linear, LinearStack
 from .links import LINKS, Linked
 from .readers import expected_traits, read_model
-from .tree_builder import Tree, build_trees
+from .tree_builder import build_trees
 
 #: Standard deviations in this range are ordinary. Below it, tree libraries take splits for rounding noise.
 ORDINARY_SPREAD = (2.0**-10, 2.0**24)
@@ -165,13 +165,8 @@ class Recipe:
     def _constant(self, value: float) -> Predictor:
         """A tree of one leaf, which suits every background."""
         link = self.traits.link
-        none, one = np.zeros(1), np.ones(1)
-        leaf = build_trees(
-            [Tree(-one, -one, none, none, none, none, one)],
-            len(self.features),
-            float(LINKS[link].forward(np.array(value))),
-            single_precision=False,
-        )
+        margin = float(LINKS[link].forward(np.array(value)))
+        leaf = build_trees([], len(self.features), margin, single_precision=False)
         return leaf if link == "identity" else Linked((leaf,), link)
 
     @cached_property

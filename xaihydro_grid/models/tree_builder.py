@@ -37,7 +37,8 @@ def build_trees(
     zero_band: float = 0.0,
 ) -> TreeSum:
     """Join trees. ``classes`` gives the values of each categorical feature, in the order of its splits."""
-    classes = classes or {}
+    classes, none, one = classes or {}, np.zeros(1), np.ones(1)
+    trees = trees or [Tree(-one, -one, none, none, none, none, one)]  # a leaf that adds nothing
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
     shift = np.repeat(roots, sizes)
