@@ -79,7 +79,11 @@ def file_to_file(model, source, target, workers):
             count, settings = CLUSTERS[workers]
             stack.enter_context(dask.config.set(settings))
             cluster = LocalCluster(
-                count, threads_per_worker=1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None
+                n_workers=count,
+                threads_per_worker=1,
+                memory_limit="2GB",
+                host="127.0.0.1",
+                dashboard_address=None,
             )
             client = stack.enter_context(Client(stack.enter_context(cluster)))
         else:
