@@ -59,12 +59,10 @@ class Blocks:
 
     def with_outputs(self, arrays: Mapping[str, tuple[Any, ...]]) -> "Blocks":
         """Reserve arrays, each given as its shape in a cell and its type. Blocks get ``("output", name)``."""
+        if self.lazy:
+            return self
         cells = tuple(self.sizes.values())
-        wholes = {
-            name: np.empty(cells + shape, dtype)
-            for name, (shape, dtype, *_) in arrays.items()
-            if not self.lazy
-        }
+        wholes = {name: np.empty(cells + shape, dtype) for name, (shape, dtype, *_) in arrays.items()}
         return replace(self, outputs=wholes)
 
     @property

@@ -138,7 +138,7 @@ def _mask(mask: xr.DataArray, inputs: Inputs) -> xr.Variable:
             "where must be a boolean DataArray over cells, time or both, such as land_fraction > 0.5."
         )
     mask = align_cells(mask, inputs.X, what="where", of="X", dim=inputs.time)
-    own = inputs.time if inputs.time in mask.dims else axes.find_time(mask)
+    own = axes.time_of(mask, inputs.time)
     time, variable = inputs.X[inputs.time], mask.variable.to_base_variable()
     if own is None:
         return variable

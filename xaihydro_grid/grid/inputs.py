@@ -66,7 +66,7 @@ class Inputs:
 
 def _with_time_axis(array: xr.DataArray, dim: Hashable | None) -> xr.DataArray:
     """Give one selected time its axis back."""
-    if not isinstance(array, xr.DataArray) or dim in array.dims or axes.find_time(array) is not None:
+    if not isinstance(array, xr.DataArray) or axes.time_of(array, dim) is not None:
         return array
     scalars = [name for name, c in array.coords.items() if not c.ndim and (name == dim or axes.is_time(c))]
     return array.expand_dims([min(scalars, key=lambda name: name not in (dim, "time"))]) if scalars else array

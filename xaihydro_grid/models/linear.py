@@ -65,7 +65,7 @@ class LinearStack(Predictor):
 
     @classmethod
     def solve(cls, rows: Array, target: Array, chosen: Array, penalty: float) -> "LinearStack":
-        return cls(*linear.solve(_by_cell(rows), _by_cell(target), chosen, penalty))
+        return cls(*linear.solve(by_cell(rows), by_cell(target), chosen, penalty))
 
     def apart(self) -> list[Linear | None]:
         """Each cell's model, or None where collinear features left it unsolved."""
@@ -79,18 +79,19 @@ class LinearStack(Predictor):
         return _TRAITS
 
     def predict(self, rows: Array) -> Array:
-        result, whole = linear.predict(_by_cell(rows), self.coefficients, self.intercepts)
+        result, whole = linear.predict(by_cell(rows), self.coefficients, self.intercepts)
         if not whole:
             raise ValueError(NO_MISSING)
         return result.T
 
     def shapley(self, rows: Array, background: Background) -> Array:
-        others = _by_cell(background.required_rows())
-        return linear.shapley(_by_cell(rows), others, self.coefficients).swapaxes(0, 1)
+        others = by_cell(background.required_rows())
+        return linear.shapley(by_cell(rows), others, self.coefficients).swapaxes(0, 1)
 
     def expected(self, background: Background) -> Any:
         return self.predict(background.required_rows()).mean(axis=0)
 
 
-def _by_cell(values: Array) -> Array:
+def by_cell(values: Array) -> Array:
+    """A stack's (row, cell, ...) values as kernels take them: cell by cell, and contiguous."""
     return np.ascontiguousarray(values.swapaxes(0, 1))

@@ -17,7 +17,7 @@ from .base import Predictor, Traits
 from .black_box import BlackBox, as_input, is_instance, on_one_thread
 from .composed import transformed
 from .folds import Fitted, fold_edges
-from .linear import Linear, LinearStack
+from .linear import Linear, LinearStack, by_cell
 from .links import LINKS, Linked
 from .readers import expected_traits, read_model
 from .tree_builder import build_trees
@@ -212,7 +212,7 @@ def _solve(rows: Array, target: Array, penalty: float) -> Linear | None:
 
 def _rescaling(rows: Array) -> Array:
     """1 or the power of two, which loses no digit, that makes each spread in a stack's rows ordinary."""
-    spread = spreads(np.ascontiguousarray(rows.swapaxes(0, 1)))
+    spread = spreads(by_cell(rows))
     unusual = (spread > 0) & ((spread < ORDINARY_SPREAD[0]) | (spread > ORDINARY_SPREAD[1]))
     return np.where(unusual, np.ldexp(2.0, -np.frexp(spread)[1]), 1.0)
 
