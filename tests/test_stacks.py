@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from support import grid
 
 import xaihydro_grid as xg
@@ -37,7 +37,8 @@ def test_stacks_change_no_bit(estimator, cv, background, n_times, dtype, monkeyp
         methods = [xg.SHAP(background)]
         return [xg.explain(model, X, y, methods=methods, where=where, rng=0) for where in (None, y > 1)]
 
-    monkeypatch.setattr(rows, "_STACK_VALUES", 12 * n_times)
+    monkeypatch.setattr(rows, "_SLAB_VALUES", 0)
+    monkeypatch.setattr(rows, "_SLAB_CELLS", 7)
     stacked = run()
     monkeypatch.setattr(xg.SHAP, "takes_stacks", False)
     monkeypatch.setattr(Recipe, "solve_stack", lambda *_: None)
@@ -77,3 +78,49 @@ def test_a_subclass_of_shap_still_gets_one_cell_at_a_time():
     model = xg.fit(LinearRegression(), X, y)
     shap, shares = (xg.explain(model, X, methods=[method]).shap for method in (xg.SHAP(), Shares()))
     xr.testing.assert_allclose(shares, shap / abs(shap).sum("feature"))
+
+
+LAYOUTS = {
+    "by feature": lambda values: np.moveaxis(np.moveaxis(values, 3, 0).copy(), 0, 3),
+    "by cell": lambda values: np.moveaxis(np.moveaxis(values, 0, 2).copy(), 2, 0),
+    "Fortran": np.asfortranarray,
+    "time backwards": lambda values: values[::-1].copy()[::-1],
+    "features backwards": lambda values: values[..., ::-1].copy()[..., ::-1],
+    "with gaps": lambda values: np.repeat(values, 2, axis=3)[..., ::2],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_layout_in_memory_changes_no_bit(layout, dtype):
+    X, y = rough_grid(50, dtype)
+    plain, other = (
+        xg.explain(xg.fit(Ridge(), given, y), given, y, methods=[xg.SHAP()], rng=0)
+        for given in (X, X.copy(data=layout(X.values)))
+    )
+    xr.testing.assert_equal(other, plain)
+
+
+def test_whole_numbers_get_fractional_values():
+    X, y = grid(50)
+    X = (10 * X).astype("i2")
+    found, expected = (
+        xg.explain(xg.fit(Ridge(), given, y), given, methods=[xg.SHAP()]).shap
+        for given in (X, X.astype(float))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_members_in_several_slabs_share_their_cells_one_fit(monkeypatch):
+    X, y = grid(50)
+    members = xr.concat([X, X + 1, 2 * X], "member").assign_coords(member=list("abc"))
+    expected = xg.explain(xg.fit(Lasso(0.01), X, y, cv=None), members, methods=[xg.SHAP()])
+    fits, fit = [], Lasso.fit
+    monkeypatch.setattr(Lasso, "fit", lambda self, *data: fits.append(1) or fit(self, *data))
+    monkeypatch.setattr(rows, "_SLAB_VALUES", 0)
+    monkeypatch.setattr(rows, "_SLAB_CELLS", 2)
+    model = xg.fit(Lasso(0.01), X.chunk(), y, cv=None)
+    fits.clear()
+    found = xg.explain(model, members.chunk(), methods=[xg.SHAP()]).compute()
+    xr.testing.assert_equal(found, expected)
+    assert len(fits) == 12

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ from ..kernels.batches import as_slice
 from ..kernels.jit import Array
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
-from ..models.folds import Fitted
+from ..models.folds import Fitted, LinearFolds
 from .blocks import Block
-from .labels import failure, text_key
-from .rows import RowRules, Rows, with_target
+from .labels import cell_keys, failure, text_key
+from .rows import RowRules, Rows, slabs, with_target
 from .status import Status
 
 FEATURE_VALUE, OBSERVED = "feature_value", "observed"
@@ -64,7 +65,8 @@ class Job:
 
     @property
     def takes_stacks(self) -> bool:
-        return self.rules.missing == "skip" and all(task.method.takes_stacks for task in self.tasks)
+        is_linear = self.setup.model is not None and self.setup.model.kind == "linear"
+        return is_linear and self.rules.missing == "skip" and all(t.method.takes_stacks for t in self.tasks)
 
 
 class _Series(NamedTuple):
@@ -84,53 +86,68 @@ class _Series(NamedTuple):
 
 def explain_block(job: Job, block: Block) -> dict[str, Array]:
     n_cells = len(block["X"])
-    masks = [block[name].reshape(n_cells, -1) for name in block if str(name).startswith("where")]
-    wanted = np.ones(n_cells, bool)
+    results = {"status": np.empty(n_cells, np.int8)} | {
+        name: block[key] if (key := ("output", name)) in block else np.empty((n_cells, *shape), dtype)
+        for name, (shape, dtype, _) in job.arrays.items()
+    }
+    block = {**block, "key": cell_keys(block), **{("output", name): out for name, out in results.items()}}
+    small_models: dict[int, list[Any]] = {}
+    # Linear models are quicker than memory, so they go slab by slab. Trees share tables across the block.
+    for part in slabs(block) if job.takes_stacks else [block]:
+        _explain_cells(job, part, small_models)
+    return results
+
+
+def _explain_cells(job: Job, block: Block, small_models: dict[int, list[Any]]) -> None:
+    status = block["output", "status"]
+    masks = [block[name].reshape(len(status), -1) for name in block if str(name).startswith("where")]
+    wanted = np.ones(len(status), bool)
     for mask in masks:
         wanted &= mask.any(axis=1)
     rows = job.rules.read(block, wanted)
     chosen = reduce(np.logical_and, masks, rows.usable)
-    status = np.select(
-        [chosen.any(axis=1), wanted & ~rows.usable.any(axis=1)],
-        [Status.EXPLAINED, Status.NO_DATA],
-        Status.NOT_SELECTED,
-    ).astype(np.int8)
-    results = {}
-    for name, (shape, dtype, _) in job.arrays.items():
-        results[name] = (
-            block[key] if (key := ("output", name)) in block else np.empty((n_cells, *shape), dtype)
-        )
-        results[name].fill(np.nan)
-    for group, models in _groups(job, block, rows, chosen, status):
+    status[:] = Status.NOT_SELECTED
+    status[wanted & ~rows.usable.any(axis=1)] = Status.NO_DATA
+    status[chosen.any(axis=1)] = Status.EXPLAINED
+    for name in job.arrays:
+        block["output", name].fill(np.nan)
+    for group, models in _groups(job, block, rows, chosen, small_models):
         for task in job.tasks:
-            _run(job, task, group, models, rows.keys, block, status, results)
-    return results | {"status": status}
+            _run(job, task, group, models, block)
 
 
 def _groups(
-    job: Job, block: Block, rows: Rows, chosen: Array, status: Array
+    job: Job, block: Block, rows: Rows, chosen: Array, small_models: dict[int, list[Any]]
 ) -> Iterator[tuple[list[_Series], list[Any]]]:
     """The cells that share a model, with that model and its refits. Cells with none get the reason."""
+    status, takes_stacks = block["output", "status"], job.takes_stacks
     model_names = [name for name in block if str(name).startswith("model")]
     sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
-    for index in np.flatnonzero(status == Status.EXPLAINED).tolist():
-        sharing[id(block["model0"][index]) if model_names else 0].append(index)
+    linear: dict[tuple[int, ...], dict[int, LinearFolds]] = defaultdict(dict)
+    cells = np.flatnonzero(status == Status.EXPLAINED)
+    for index, model in zip(
+        cells.tolist(), block["model0"][cells] if model_names else repeat(None), strict=False
+    ):
+        if takes_stacks and type(model) is LinearFolds:
+            linear[model.edges][index] = model
+        else:
+            sharing[id(model)].append(index)
 
     # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
-    # Linear ones are small, and quicker than Python's calls: they wait to be stacked.
-    linear: dict[tuple[int, ...], dict[int, Fitted]] = defaultdict(dict)
-    takes_stacks = job.takes_stacks
-    for members in sharing.values():
-        models = [_resolve(block, name, members[0]) for name in model_names]
+    # Linear ones are small: they are kept for other slabs, and wait to be stacked.
+    for identity, members in sharing.items():
+        models = small_models.get(identity) or [_resolve(block, name, members[0]) for name in model_names]
+        if takes_stacks:
+            small_models[identity] = models
         if models and not isinstance(models[0], Fitted):
             status[members] = models[0]
-        elif takes_stacks and models[0].is_linear:
-            linear[models[0].edges].update(dict.fromkeys(members, models[0]))
+        elif takes_stacks and (folds := LinearFolds.of(models[0])):
+            linear[folds.edges].update(dict.fromkeys(members, folds))
         else:
             yield [_series(job, rows, chosen, index) for index in members], models
     for model_of in linear.values():
         for stack in rows.stacks(np.sort(list(model_of)), chosen):
-            model = Fitted.stacked([model_of[index] for index in stack.tolist()])
+            model = LinearFolds.stacked([model_of[index] for index in stack.tolist()])
             yield [_series(job, rows, chosen, int(stack[0]), stack)], [model]
 
 
@@ -161,18 +178,9 @@ def _series(job: Job, rows: Rows, selected: Array, index: int, stack: Array | No
     return _Series(index, None, (record, record_times), chosen, observed, status, narrowed)
 
 
-def _run(
-    job: Job,
-    task: Task,
-    group: list[_Series],
-    models: list[Any],
-    keys: list[int],
-    block: Block,
-    status: Array,
-    results: dict[str, Array],
-) -> None:
+def _run(job: Job, task: Task, group: list[_Series], models: list[Any], block: Block) -> None:
     """Apply one method to cells that share a model."""
-    cells, served, reference = [], [], None
+    cells, served, reference, status = [], [], None, block["output", "status"]
     for series in group:
         X, times, y = series.observed if task.needs_target else series.chosen
         if task.reference and (reference is None or not task.reference_is_shared):
@@ -184,7 +192,7 @@ def _run(
         if reason:
             status[series.index] = status[series.index] or reason
             continue
-        key = job.seed, task.stream, keys[series.index]
+        key = job.seed, task.stream, block["key"].item(series.index)
         fitted = models[0] if models else None
         cells.append(
             Cell(
@@ -205,7 +213,7 @@ def _run(
     done = 0
     try:
         for result in task.method.many(cells) if cells else ():
-            _store(job, task, cells[done], served[done], result, results)
+            _store(job, task, cells[done], served[done], result, block)
             done += 1
     except Exception as error:
         raise failure(
@@ -213,9 +221,7 @@ def _run(
         ) from error
 
 
-def _store(
-    job: Job, task: Task, cell: Cell, series: _Series, result: Result, results: dict[str, Array]
-) -> None:
+def _store(job: Job, task: Task, cell: Cell, series: _Series, result: Result, block: Block) -> None:
     given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
     times, place = as_slice(cell.times), series.index if series.stack is None else as_slice(series.stack)
     if isinstance(times, np.ndarray) and isinstance(place, np.ndarray):
@@ -228,9 +234,9 @@ def _store(
                 f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
             )
         if timed:
-            results[output.name].swapaxes(0, 1)[times, place] = values
+            block["output", output.name].swapaxes(0, 1)[times, place] = values
         elif not series.fit_for_statistics:
-            results[output.name][place] = values
+            block["output", output.name][place] = values
 
 
 def _reference(job: Job, block: Block, name: str, index: int) -> Array:

@@ -18,10 +18,10 @@ from ..models.training import Recipe, Samples, fresh_copy
 from . import axes
 from .blocks import Block, Blocks, boxed
 from .inputs import Inputs
-from .labels import failure, recorded_seed, text_key
+from .labels import cell_keys, failure, recorded_seed, text_key
 from .model import Model
 from .provenance import describe_estimator, plain
-from .rows import RowRules, Rows, with_target
+from .rows import RowRules, Rows, slabs, with_target
 from .status import Status, require_explained
 from .time import label, time_steps
 
@@ -130,9 +130,7 @@ def fit(
 
     fitted = cells(None, later=lazy)
     if not lazy:
-        require_explained(
-            xr.DataArray([0 if isinstance(cell, Fitted) else cell for cell in fitted.values.flat])
-        )
+        require_explained(xr.DataArray([cell if type(cell) is Status else 0 for cell in fitted.values.flat]))
     chosen = (1 if target_class is None else target_class) if traits.classifier else None
     provenance = describe_estimator(estimator) | plain(
         {"kind": traits.kind, "link": traits.link, "per": per, "cv": cv, "gap": gap, "seed": seed}
@@ -165,14 +163,14 @@ def _fit_each(job: _Job, inputs: Inputs, token: Any, seconds: float) -> xr.DataA
     return xr.DataArray(blocks.take(results, "model", {}, object), inputs.cell_coords)
 
 
-def _samples(job: _Job, rows: Rows, cell: int) -> Samples:
+def _samples(job: _Job, rows: Rows, cell: int, key: int) -> Samples:
     X, times, y = with_target(*rows.of(cell))
-    return Samples(X, y, times, (job.seed, text_key("fit"), rows.keys[cell]))
+    return Samples(X, y, times, (job.seed, text_key("fit"), key))
 
 
 def _gather(job: _Job, block: Block) -> list[Samples]:
     rows = job.rules.read(block)
-    return [_samples(job, rows, cell) for cell in range(len(rows.keys))]
+    return [_samples(job, rows, cell, key) for cell, key in enumerate(cell_keys(block).tolist())]
 
 
 def _folds(job: _Job, data: Samples) -> tuple[int, ...] | Status:
@@ -194,6 +192,11 @@ def _fit_cell(job: _Job, data: Samples) -> Fitted | Status:
 
 
 def _fit_block(job: _Job, block: Block) -> dict[str, Array]:
+    parts = slabs({**block, "key": cell_keys(block)})
+    return {"model": np.concatenate([_fit_slab(job, part) for part in parts])}
+
+
+def _fit_slab(job: _Job, block: Block) -> Array:
     rows, models = job.rules.read(block), np.empty(len(block["X"]), object)
     if job.recipe.penalty is not None and job.shuffled is None and job.rules.missing == "skip":
         for stack in rows.stacks(np.flatnonzero(rows.usable.any(axis=1))):
@@ -201,12 +204,12 @@ def _fit_block(job: _Job, block: Block) -> dict[str, Array]:
             if len(times) >= job.rules.min_samples and (edges := job.recipe.edges(times)) is not None:
                 models[stack] = job.recipe.solve_stack(Samples(X, y, times, ()), edges)
     for cell in np.flatnonzero(~models.astype(bool)).tolist():
-        data = _samples(job, rows, cell)
+        data = _samples(job, rows, cell, block["key"].item(cell))
         try:
             models[cell] = partial(_fit_cell, job, data) if job.later else _fit_cell(job, data)
         except Exception as error:
             raise failure("Fitting", block, cell, error) from error
-    return {"model": models}
+    return models
 
 
 def _fit_pooled(job: _Job, inputs: Inputs, token: Any) -> xr.DataArray:

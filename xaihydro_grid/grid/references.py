@@ -15,6 +15,7 @@ from .align import align_cells
 from .area import known_weights
 from .blocks import Block, Blocks, boxed
 from .inputs import Inputs
+from .labels import cell_keys
 from .rows import RowRules
 from .units import require_same_units
 
@@ -105,7 +106,7 @@ def _draw_block(job: tuple[RowRules, int, int], block: Block) -> _Draw:
     salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
     # Neighbours within a kilometre share a key, so a row's own values go into its hash too.
     content = np.nansum(rows.astype(np.float32), axis=1, dtype=float).view(np.uint64)
-    labels = pd.util.hash_array((np.array(found.keys, np.uint64)[cells] ^ salt) + times.astype(np.uint64))
+    labels = pd.util.hash_array((cell_keys(block)[cells] ^ salt) + times.astype(np.uint64))
     uniform = ((pd.util.hash_array(labels ^ content) >> np.uint64(11)) + 0.5) / 2**53
     weight = block["weight"][cells].astype(float)
     return _earliest([_Draw(-np.log(uniform) / weight, weight, rows)], size)

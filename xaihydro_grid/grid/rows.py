@@ -9,14 +9,21 @@ import numpy as np
 
 from ..kernels.batches import as_slice, slices
 from ..kernels.jit import Array
-from ..kernels.rows import usable_rows
+from ..kernels.rows import usable_rows, varies
 from ..methods.base import require_count
 from .blocks import Block
-from .labels import cell_keys, refuse_fill_values
+from .labels import refuse_fill_values
 from .status import Status
 
-#: The values in a stack of cells: few enough to stay in the processor's cache.
-_STACK_VALUES = 2**18
+#: A slab holds few enough values to stay in the processor's cache, but cells enough to fill a cache line.
+_SLAB_VALUES, _SLAB_CELLS = 2**19, 16
+
+
+def slabs(block: Block) -> Iterator[Block]:
+    """Cut a block into views of neighbouring cells."""
+    values = block["X"]
+    for part in slices(len(values), max(_SLAB_CELLS, _SLAB_VALUES // max(1, values[0].size))):
+        yield {name: array[part] for name, array in block.items()}
 
 
 @dataclass(frozen=True)
@@ -45,13 +52,13 @@ class RowRules:
         usable, suspect = usable_rows(values, wanted, self.missing == "model", rows)
         for column, name in enumerate(self.features if suspect else ()):
             refuse_fill_values(name, np.where(wanted[:, None], values[..., column], np.nan), block)
-        return Rows(rows, usable, target, cell_keys(block).tolist())
+        return Rows(rows, usable, target)
 
     def status(self, target: Array | None, n_rows: int) -> Status:
         """Whether rows, whose target has no gaps, are fit for fitting and for statistics over time."""
         if n_rows < self.min_samples:
             return Status.TOO_FEW_SAMPLES if n_rows else Status.NO_DATA
-        is_constant = target is not None and target[0] == target[-1] and (target == target[0]).all()
+        is_constant = target is not None and not varies(target[None])[0]
         return Status.CONSTANT_TARGET if is_constant else Status.EXPLAINED
 
 
@@ -64,7 +71,6 @@ class Rows:
     #: As (cell, time), as is the target.
     usable: Array
     target: Array | None
-    keys: list[int]
 
     def of(self, cells: int | Array) -> tuple[Array, Array, Array | None]:
         """The rows of a cell, their times, and their target, which may have gaps.
@@ -82,11 +88,11 @@ class Rows:
     def stacks(self, cells: Array, *masks: Array) -> Iterator[Array]:
         """Group cells that have rows and a target at the same times, and agree in (cell, time) ``masks``."""
         flags = [self.usable, *masks] + ([] if self.target is None else [np.isfinite(self.target)])
-        patterns, alike = np.hstack([np.packbits(flag, axis=1) for flag in flags]), defaultdict(list)
-        for cell in cells.tolist():
-            alike[patterns[cell].tobytes()].append(cell)
-        for group in map(np.array, alike.values()):
-            yield from (group[part] for part in slices(len(group), 1 + _STACK_VALUES // self.rows[0].size))
+        patterns, alike = np.hstack(flags)[cells], defaultdict(list)
+        changes = np.flatnonzero((patterns[1:] != patterns[:-1]).any(axis=1)) + 1
+        for run in np.split(np.arange(len(cells)), changes) if len(cells) else ():
+            alike[patterns[run[0]].tobytes()].append(cells[run])
+        return map(np.concatenate, alike.values())
 
 
 def with_target(rows: Array, times: Array, target: Array | None) -> tuple[Array, Array, Any]:

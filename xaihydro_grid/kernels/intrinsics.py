@@ -1,6 +1,6 @@
 """Vector instructions that numba has no words for. LLVM lowers them on any processor.
 
-Their array arguments must be C-contiguous, with rows of exactly one vector.
+Unless one says otherwise, their array arguments must be C-contiguous, with rows of exactly one vector.
 """
 
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.cpython.unsafe import numbers
 
 from .jit import Array, kernel
 
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros
+_raw_memcpy: Any = cgutils.raw_memcpy
 
 #: The float32 values in one cache line, which are added as one vector.
 LANES = 16
@@ -34,6 +36,11 @@ def row_address(context: Any, builder: Any, kind: Any, array: Any, row: Any, len
     vector = ir.VectorType(context.get_data_type(kind.dtype), length)
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, indices: list[Any]) -> Any:
+    parts = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, kind, parts, indices)
 
 
 def as_bits(builder: Any, flags: Any) -> Any:
@@ -85,6 +92,35 @@ def unpack_digits(_: Any, table: Any, row: Any, words: Any) -> Any:
         builder.store(total, row_address(context, builder, table, args[0], args[1], 64), align=1)
 
     return types.void(table, types.int64, types.UniTuple(types.int64, words.count)), generate
+
+
+@intrinsic
+def copy_row(_: Any, target: Any, source: Any, first: Any, second: Any) -> Any:
+    """``target[first, second] = source[first, second]``, where the last axis has any length but no gaps."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        indices = [*args[2:], args[2].type(0)]
+        starts = [
+            _address(context, builder, kind, args[k], indices) for k, kind in enumerate((target, source))
+        ]
+        array = context.make_array(target)(context, builder, args[0])
+        _raw_memcpy(builder, *starts, builder.extract_value(array.shape, 2), array.itemsize)
+
+    return types.void(target, source, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, indices: Any) -> Any:
+    """Start to load ``array[indices]``, of any layout, into the cache. It may lie past the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], cgutils.unpack_tuple(builder, args[1]))
+        to_read, into_second_level, as_data = map(cgutils.int32_t, (0, 2, 1))
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), to_read, into_second_level, as_data]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+
+    return types.void(array, types.UniTuple(types.int64, array.ndim)), generate
 
 
 @intrinsic

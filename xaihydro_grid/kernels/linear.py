@@ -1,4 +1,7 @@
-"""Linear models: least squares, predictions and Shapley values, for (cell, row, feature) arrays."""
+"""Linear models: least squares, predictions and Shapley values, for (cell, row, feature) arrays.
+
+Each cell's *terms* are its coefficients, and then its intercept.
+"""
 
 import numpy as np
 
@@ -51,11 +54,10 @@ def _solve_centred(centred: Array, means: Array, penalty: float, coefficients: A
 
 
 @kernel
-def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> tuple[Array, Array]:
+def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> Array:
     """Each cell's ridge fit to the ``chosen`` rows. Its intercept is NaN if the features are collinear."""
     (n_cells, _, n), n_rows = rows.shape, len(chosen)
-    coefficients, intercepts = np.empty((n_cells, n)), np.empty(n_cells)
-    centred, means = np.empty((n + 1, n_rows)), np.empty(n + 1)
+    terms, centred, means = np.empty((n_cells, n + 1)), np.empty((n + 1, n_rows)), np.empty(n + 1)
     for cell in range(n_cells):
         for r in range(n_rows):
             row = np.uint64(chosen[r])
@@ -66,23 +68,22 @@ def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> tuple[Ar
             means[j] = mean = _mean(centred[j])
             for r in range(n_rows):
                 centred[j, r] -= mean
-        intercepts[cell] = _solve_centred(centred, means, penalty, coefficients[cell])
-    return coefficients, intercepts
+        terms[cell, n] = _solve_centred(centred, means, penalty, terms[cell, :n])
+    return terms
 
 
-@kernel
-def predict(rows: Array, coefficients: Array, intercepts: Array) -> tuple[Array, bool]:
+@summing_kernel
+def predict(rows: Array, terms: Array) -> tuple[Array, bool]:
     """The predictions, and whether all are numbers."""
     n_cells, n_rows, n = rows.shape
     result, whole = np.empty((n_cells, n_rows)), True
     for cell in range(n_cells):
-        result[cell] = intercepts[cell]
-        for j in range(n):
-            coefficient = coefficients[cell, j]
-            for r in range(n_rows):
-                result[cell, r] += coefficient * rows[cell, r, j]
         for r in range(n_rows):
-            whole &= not np.isnan(result[cell, r])
+            total = terms[cell, n]
+            for j in range(n):
+                total += terms[cell, j] * rows[cell, r, j]
+            result[cell, r] = total
+            whole &= not np.isnan(total)
     return result, whole
 
 
@@ -110,12 +111,12 @@ def _column_means(rows: Array) -> Array:
 
 
 @kernel
-def shapley(rows: Array, background: Array, coefficients: Array) -> Array:
+def shapley(rows: Array, background: Array, terms: Array) -> Array:
     """Each coefficient times the feature's distance from its background mean."""
     n_cells, n_rows, n = rows.shape
-    result, span = np.empty((n_cells, n_rows * n)), _ROWS_AS_ONE * n
+    result, span = np.empty((n_cells, n_rows * n), rows.dtype), _ROWS_AS_ONE * n
     for cell in range(n_cells):
-        slopes, means = _repeated(coefficients[cell]), _repeated(_column_means(background[cell]))
+        slopes, means = _repeated(terms[cell, :n]), _repeated(_column_means(background[cell]))
         values, out = rows[cell].ravel(), result[cell]
         for start in range(0, len(values), span):
             for k in range(min(span, len(values) - start)):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from .intrinsics import copy_row, prefetch
+from .jit import Array, inner_kernel, kernel
 
 #: No quantity is this large; the fill values of CMIP (1e20) and NetCDF (9.97e36) are.
 HUGE = 1e19
 _CUSTOMARY_FILLS = (-999.0, -999.9, -9999.0, -9999.9, -32767.0, -32768.0, -99999.0)
 #: Files hold one time's cells side by side, so rows are copied out in tiles of this many cells and times.
-_TILE_CELLS, _TILE_TIMES = 64, 16
+_TILE_CELLS, _TILE_TIMES = 32, 16
 
 
 @kernel
@@ -27,6 +28,8 @@ def _is_fill(series: Array, lowest: float) -> bool:
 def find_fill_value(values: Array) -> tuple[int, float]:
     """The first cell of (cell, time) ``values`` with an undeclared fill value, and that value; or -1."""
     for cell in range(len(values)):
+        if _is_plain(values[cell]):
+            continue
         lowest = highest = 0.0
         for value in values[cell]:
             if np.isfinite(value):
@@ -66,6 +69,23 @@ def _pack(rows: Array, keep_partial: bool, usable: Array) -> bool:
     return suspect
 
 
+@inner_kernel
+def _copy_cells(values: Array, cells: Array, rows: Array) -> None:
+    """``rows[cells] = values[cells]``, from any layout to a contiguous one."""
+    _, n_times, n_features = values.shape
+    whole_rows = values.strides[2] == values.itemsize
+    for first in range(0, n_times, _TILE_TIMES):
+        for cell in cells:
+            for time in range(first, min(first + _TILE_TIMES, n_times)):
+                if whole_rows:
+                    prefetch(values, (cell, time + _TILE_TIMES, 0))
+                    copy_row(rows, values, cell, time)
+                else:
+                    for feature in range(n_features):
+                        place = np.uint64(cell), np.uint64(time), feature
+                        rows[place] = values[place]
+
+
 @kernel
 def usable_rows(values: Array, wanted: Array, keep_partial: bool, rows: Array) -> tuple[Array, bool]:
     """Find the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
@@ -73,22 +93,29 @@ def usable_rows(values: Array, wanted: Array, keep_partial: bool, rows: Array) -
     They are copied to the front of each cell's ``rows``. Returns which times they are, and whether any value
     could be a fill value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.
     """
-    n_cells, n_times, n_features = values.shape
-    usable = np.zeros((n_cells, n_times), np.bool_)
-    cells, suspect = np.flatnonzero(wanted).astype(np.uint64), False
+    usable = np.zeros(values.shape[:2], np.bool_)
+    cells, suspect = np.flatnonzero(wanted), False
     for start in range(0, len(cells), _TILE_CELLS):
         neighbours = cells[start : start + _TILE_CELLS]
-        for first in range(0, n_times, _TILE_TIMES):
-            for cell in neighbours:
-                for time in range(np.uint64(first), np.uint64(min(first + _TILE_TIMES, n_times))):
-                    for feature in range(n_features):
-                        rows[cell, time, feature] = values[cell, time, feature]
+        _copy_cells(values, neighbours, rows)
         for cell in neighbours:
             if _is_plain(rows[cell].ravel()):
                 usable[cell] = True
             else:
                 suspect |= _pack(rows[cell], keep_partial, usable[cell])
     return usable, suspect
+
+
+@kernel
+def varies(values: Array) -> Array:
+    """Whether each cell's series takes more than one value."""
+    result = np.zeros(len(values), np.bool_)
+    for cell in range(len(values)):
+        for value in values[cell]:
+            if value != values[cell, 0]:
+                result[cell] = True
+                break
+    return result
 
 
 @kernel

@@ -20,16 +20,6 @@ class Fitted:
     #: Fold k never saw the training times from ``edges[k]`` up to ``edges[k + 1]``. Empty without folds.
     edges: tuple[int, ...] = ()
 
-    @classmethod
-    def stacked(cls, cells: Sequence["Fitted"]) -> "Fitted":
-        """One model for a stack of cells that are linear and have the same edges."""
-        by_fold = zip(*(cell.folds for cell in cells), strict=True)
-        return cls(tuple(map(LinearStack.of, by_fold)), cells[0].edges)
-
-    @property
-    def is_linear(self) -> bool:
-        return set(map(type, self.folds)) == {Linear}
-
     @cached_property
     def _mean(self) -> Predictor:
         return mean_of(self.folds)
@@ -50,6 +40,29 @@ class Fitted:
         This is the correction of Nadeau and Bengio (2003).
         """
         return 1 + len(self.folds) / (len(self.folds) - 1) if self.edges else 1.0
+
+
+@dataclass(eq=False, slots=True)
+class LinearFolds:
+    """A cell's linear folds as one array, which is quick to make and to stack. Call it for the `Fitted`."""
+
+    #: As (fold, term): the coefficients, and then the intercept.
+    terms: Array
+    edges: tuple[int, ...]
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "LinearFolds | None":
+        terms = [fold.terms for fold in fitted.folds if isinstance(fold, Linear)]
+        return cls(np.array(terms), fitted.edges) if len(terms) == len(fitted.folds) else None
+
+    @staticmethod
+    def stacked(cells: Sequence["LinearFolds"]) -> Fitted:
+        """One model for a stack of cells that have the same edges."""
+        by_fold = np.array([cell.terms for cell in cells]).swapaxes(0, 1).copy()
+        return Fitted(tuple(map(LinearStack, by_fold)), cells[0].edges)
+
+    def __call__(self) -> Fitted:
+        return Fitted(tuple(map(Linear.of, self.terms)), self.edges)
 
 
 def fold_edges(positions: Array, n_folds: int) -> tuple[int, ...]:

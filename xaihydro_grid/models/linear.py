@@ -1,7 +1,5 @@
 """A linear model, for which everything has a closed form."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +17,21 @@ class Linear(Predictor):
     coefficients: Array
     intercept: float
 
+    @classmethod
+    def of(cls, terms: Array) -> "Linear":
+        return cls(terms[:-1], float(terms[-1]))
+
+    @property
+    def terms(self) -> Array:
+        """The coefficients, and then the intercept."""
+        return np.concatenate([self.coefficients, [self.intercept]])
+
     @property
     def traits(self) -> Traits:
         return _TRAITS
 
     def predict(self, rows: Array) -> Array:
-        return LinearStack.of([self]).predict(rows[:, None])[:, 0]
+        return LinearStack(self.terms[None]).predict(rows[:, None])[:, 0]
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         members = [column for columns in groups for column in columns]
@@ -46,7 +53,7 @@ class Linear(Predictor):
 
     def shapley(self, rows: Array, background: Background) -> Array:
         others = Background(background.required_rows()[:, None])
-        return LinearStack.of([self]).shapley(rows[:, None], others)[:, 0]
+        return LinearStack(self.terms[None]).shapley(rows[:, None], others)[:, 0]
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))
@@ -56,40 +63,30 @@ class Linear(Predictor):
 class LinearStack(Predictor):
     """The models of a stack of cells. Its rows are (row, cell, feature), and results have that axis too."""
 
-    coefficients: Array
-    intercepts: Array
-
-    @classmethod
-    def of(cls, models: Sequence[Any]) -> "LinearStack":
-        return cls(np.array([m.coefficients for m in models]), np.array([m.intercept for m in models]))
-
-    @classmethod
-    def solve(cls, rows: Array, target: Array, chosen: Array, penalty: float) -> "LinearStack":
-        return cls(*linear.solve(by_cell(rows), by_cell(target), chosen, penalty))
-
-    def apart(self) -> list[Linear | None]:
-        """Each cell's model, or None where collinear features left it unsolved."""
-        return [
-            None if math.isnan(intercept) else Linear(coefficients, intercept)
-            for coefficients, intercept in zip(self.coefficients, self.intercepts.tolist(), strict=True)
-        ]
+    #: As (cell, term).
+    terms: Array
 
     @property
     def traits(self) -> Traits:
         return _TRAITS
 
     def predict(self, rows: Array) -> Array:
-        result, whole = linear.predict(by_cell(rows), self.coefficients, self.intercepts)
+        result, whole = linear.predict(by_cell(rows), self.terms)
         if not whole:
             raise ValueError(NO_MISSING)
         return result.T
 
     def shapley(self, rows: Array, background: Background) -> Array:
         others = by_cell(background.required_rows())
-        return linear.shapley(by_cell(rows), others, self.coefficients).swapaxes(0, 1)
+        return linear.shapley(by_cell(rows), others, self.terms).swapaxes(0, 1)
 
     def expected(self, background: Background) -> Any:
         return self.predict(background.required_rows()).mean(axis=0)
+
+
+def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> Array:
+    """The terms of each cell of a stack. The intercept is NaN where collinear features left it unsolved."""
+    return linear.solve(by_cell(rows), by_cell(target), chosen, penalty)
 
 
 def by_cell(values: Array) -> Array:

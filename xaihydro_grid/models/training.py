@@ -12,12 +12,12 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
 from ..kernels.jit import Array
-from ..kernels.rows import spreads
+from ..kernels.rows import spreads, varies
 from .base import Predictor, Traits
 from .black_box import BlackBox, as_input, is_instance, on_one_thread
 from .composed import transformed
-from .folds import Fitted, fold_edges
-from .linear import Linear, LinearStack, by_cell
+from .folds import LinearFolds, fold_edges
+from .linear import Linear, by_cell, solve
 from .links import LINKS, Linked
 from .readers import expected_traits, read_model
 from .tree_builder import build_trees
@@ -87,19 +87,17 @@ class Recipe:
             np.random.default_rng([*data.key, shuffled, fold]).shuffle(rows[:, shuffled])
         return self._fit_rescaled(rows, target, data)
 
-    def solve_stack(self, data: Samples, edges: tuple[int, ...]) -> list[Fitted | None]:
+    def solve_stack(self, data: Samples, edges: tuple[int, ...]) -> list[LinearFolds | None]:
         """Fit a stack of cells at once, as ``fit_fold`` would each. Those that need more care get None."""
         assert self.penalty is not None
-        by_fold = [
-            LinearStack.solve(data.rows, data.target, chosen, self.penalty).apart()
-            for chosen in (self._training_rows(data.positions, edges, k) for k in range(self.n_folds or 1))
-        ]
-        plain = (data.target != data.target[0]).any(axis=0)
+        folds = (self._training_rows(data.positions, edges, k) for k in range(self.n_folds or 1))
+        terms = np.stack([solve(data.rows, data.target, chosen, self.penalty) for chosen in folds], axis=1)
+        plain = varies(by_cell(data.target)) & ~np.isnan(terms[..., -1]).any(axis=1)
         if self.penalty:
             plain &= (np.hstack([_rescaling(data.rows), _rescaling(data.target[..., None])]) == 1).all(axis=1)
         return [
-            Fitted(folds, edges) if is_plain and all(folds) else None
-            for is_plain, folds in zip(plain.tolist(), zip(*by_fold, strict=True), strict=True)
+            LinearFolds(own, edges) if is_plain else None
+            for own, is_plain in zip(terms, plain.tolist(), strict=True)
         ]
 
     def _training_rows(self, positions: Array, edges: tuple[int, ...], fold: int) -> Array:
@@ -207,7 +205,8 @@ def fresh_copy(estimator: Any) -> Any:
 
 
 def _solve(rows: Array, target: Array, penalty: float) -> Linear | None:
-    return LinearStack.solve(rows[:, None], target[:, None], np.arange(len(rows)), penalty).apart()[0]
+    (terms,) = solve(rows[:, None], target[:, None], np.arange(len(rows)), penalty)
+    return None if np.isnan(terms[-1]) else Linear.of(terms)
 
 
 def _rescaling(rows: Array) -> Array:
