@@ -244,6 +244,28 @@ def test_raster_classes_are_mapped_to_category_codes(estimator):
     assert xg.wrap(estimator).traits.categorical == (2,)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "u8"])
+@pytest.mark.parametrize(
+    ("objective", "kind"), [("reg:squarederror", "trees"), ("binary:hinge", "black box")]
+)
+def test_raster_classes_of_any_integer_type(dtype, objective, kind, tmp_path):
+    labels = np.array([40, 10, min(np.iinfo(dtype).max // 2 + 1, 2**31), 70], dtype)
+    codes = np.arange(len(X)) % 4
+    frame = pd.DataFrame(X, columns=names(4)).assign(x2=pd.Categorical.from_codes(codes, labels))
+    estimator = xgb.XGBRegressor(enable_categorical=True, objective=objective, **SMALL).fit(frame, codes % 2)
+    model, rows = xg.wrap(estimator), series(frame.astype(float))
+    assert model.traits.kind == kind
+    xg.save_model(model, tmp_path / "model.zarr")
+    for given in (model, xg.open_model(tmp_path / "model.zarr")):
+        np.testing.assert_allclose(given.predict(rows), estimator.predict(frame), atol=1e-6)
+
+
+def test_xgboost_feature_names_may_hold_any_text():
+    features = ["débit", 'a "b"', "x\\u", "温度"]
+    estimator = xgb.XGBRegressor(**SMALL).fit(pd.DataFrame(X, columns=features), y)
+    assert xg.wrap(estimator).features == tuple(features)
+
+
 @pytest.mark.parametrize(
     ("estimator", "options"),
     [

@@ -14,16 +14,16 @@ from ..kernels.jit import Array
 from .base import Predictor, Traits
 from .links import LINKS
 
+Labels = Sequence[Any] | Array
 
-def class_values(labels: Sequence[Any]) -> Array:
+
+def class_values(labels: Labels) -> Array:
     """The numbers that stand for a column's class labels: themselves, or their codes if they are text."""
     values = np.asarray(labels)
     return values.astype(float) if values.dtype.kind in "biuf" else np.arange(len(values), dtype=float)
 
 
-def as_input(
-    rows: Array, names: Sequence[Any] | None, categories: Mapping[int, Sequence[Any]] | None = None
-) -> Any:
+def as_input(rows: Array, names: Sequence[Any] | None, categories: Mapping[int, Labels] | None = None) -> Any:
     """The rows in the form that a model was trained on: an array, or a frame with names and categories."""
     if names is None and not categories:
         return rows
@@ -40,7 +40,7 @@ class BlackBox(Predictor):
     model: Any
     #: The column names, and the labels of categorical columns, if it was trained on a frame.
     names: tuple[str, ...] | None = None
-    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    categories: Mapping[int, Labels] = field(default_factory=dict)
     #: The classes of a classifier.
     classes: tuple[Any, ...] | None = None
     #: The class or output to explain, where there are several.

@@ -76,6 +76,11 @@ class _Writer:
                 }
             case BlackBox():
                 options = {name: plain(getattr(model, name)) for name in _BLACK_BOX_OPTIONS}
+                options["label_types"] = {
+                    column: labels.dtype.name
+                    for column, labels in model.categories.items()
+                    if isinstance(labels, np.ndarray)
+                }
                 return {"type": "black box", "estimator": self.estimator(model.model), **options}
         raise TypeError(f"A model of type {type(model).__name__} cannot be saved.")
 
@@ -149,10 +154,14 @@ class _Reader:
             case "transformed":
                 return self.transformed(entry)
             case "black box":
+                types = entry.get("label_types", {})
                 return BlackBox(
                     self.estimator(entry["estimator"]),
                     entry["names"] and tuple(entry["names"]),
-                    {int(column): labels for column, labels in entry["categories"].items()},
+                    {
+                        int(column): np.array(labels, types[column]) if column in types else labels
+                        for column, labels in entry["categories"].items()
+                    },
                     entry["classes"] and tuple(entry["classes"]),
                     entry["chosen"],
                     float(entry["missing_value"]),

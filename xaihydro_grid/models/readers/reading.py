@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Predictor
+from ..black_box import Labels
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Reading:
     #: A classifier's classes.
     classes: tuple[Any, ...] | None = None
     #: The labels of the columns that were pandas categoricals in training.
-    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    categories: Mapping[int, Labels] = field(default_factory=dict)
     #: The model on its link scale, once per class or output. Empty if it has no fast form.
     margins: Sequence[Predictor] = ()
     link: str = "identity"

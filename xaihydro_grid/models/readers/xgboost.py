@@ -1,24 +1,27 @@
-"""XGBoost's estimators and boosters, from their JSON form."""
+"""XGBoost's estimators and boosters, from their saved form."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json  # over twice as fast as json, on trees
 
 from ...kernels.jit import Array
 from ..base import Predictor, Traits
-from ..black_box import class_values, is_instance
+from ..black_box import Labels, class_values, is_instance
 from ..linear import Linear
 from ..links import LINKS
 from ..tree_builder import Tree, build_trees
+from . import ubjson
 from .reading import Reading, classes_of
 
 _LINKS = {
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], "log"),
     **dict.fromkeys(["reg:logistic", "binary:logistic", "multi:softprob", "multi:softmax"], "logit"),
 }
+#: The types of labels that are unsigned, though they are written as signed.
+_UNSIGNED = (12, 14, 16)
 
 
 def traits(estimator: Any, features: Sequence[str]) -> Traits:
@@ -33,29 +36,31 @@ def traits(estimator: Any, features: Sequence[str]) -> Traits:
 
 def read(model: Any, missing_value: float) -> Reading:
     is_estimator = hasattr(model, "get_booster")
-    learner = from_json((model.get_booster() if is_estimator else model).save_raw("json"))["learner"]
+    learner = ubjson.loads(bytes((model.get_booster() if is_estimator else model).save_raw("ubj")))["learner"]
     sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
     n_features, n_classes = int(sizes["num_feature"]), int(sizes["num_class"])
     link = _LINKS.get(objective, "identity")
     n_outputs = max(n_classes, int(sizes["num_target"]))
-    intercepts = np.full(n_outputs, np.array(from_json(sizes["base_score"]), np.float32), float)
+    intercepts = np.full(n_outputs, np.array(json.loads(sizes["base_score"]), np.float32), float)
     if not n_classes:
         intercepts = LINKS[link].forward(intercepts)
 
     booster = learner["gradient_booster"]
     content = booster.get("gbtree", booster)["model"]
     labels = {
-        c: _labels(entry) for c, entry in enumerate(content.get("cats", {}).get("enc", ())) if entry["values"]
+        c: _labels(entry)
+        for c, entry in enumerate(content.get("cats", {}).get("enc", ()))
+        if len(entry["values"])
     }
     margins: list[Predictor]
     if booster["name"] == "gblinear":
-        terms = np.reshape(content["weights"], (n_features + 1, n_outputs))
+        terms = np.array(content["weights"], float).reshape(n_features + 1, n_outputs)
         margins = [Linear(w[:-1].copy(), float(w[-1] + b)) for w, b in zip(terms.T, intercepts, strict=True)]
     else:
         trees = content["trees"]
         if is_estimator and "best_iteration" in learner["attributes"]:  # a bare booster predicts with all
             trees = trees[: content["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]]
-        weights = booster.get("weight_drop") or content.get("weight_drop") or [1.0] * len(trees)
+        weights = [*booster.get("weight_drop", content.get("weight_drop", ()))] or [1.0] * len(trees)
         classes = _classes(trees, learner["feature_types"], labels)
         missing = np.float32(model.missing if is_estimator and model.missing is not None else missing_value)
         margins = [
@@ -80,36 +85,35 @@ def read(model: Any, missing_value: float) -> Reading:
     return Reading(tuple(learner["feature_names"]) or None, n_features, targets, labels, margins, link)
 
 
-def _labels(entry: Mapping[str, Any]) -> list[Any]:
+def _labels(entry: Mapping[str, Any]) -> Labels:
+    """Numbers keep their type, as XGBoost refuses to predict from any other."""
+    values = entry["values"]
     if "offsets" not in entry:
-        return entry["values"]
-    text = np.array(entry["values"]).astype(np.uint8).tobytes()
+        return values.astype(f"{'u' if entry['type'] in _UNSIGNED else values.dtype.kind}{values.itemsize}")
+    text = values.tobytes()
     return [text[start:stop].decode(errors="replace") for start, stop in pairwise(entry["offsets"])]
 
 
-def _classes(trees: list[Any], feature_types: list[str], labels: Mapping[int, list[Any]]) -> dict[int, Array]:
+def _classes(trees: list[Any], feature_types: list[str], labels: Mapping[int, Labels]) -> dict[int, Array]:
     """The values of each categorical feature, by code. Without labels, values are codes."""
-    n_codes = 1 + max((max(tree["categories"], default=0) for tree in trees), default=0)
+    n_codes = 1 + int(np.concatenate([[0], *(tree["categories"] for tree in trees)]).max())
     columns = {column for column, kind in enumerate(feature_types) if kind == "c"}
-    columns |= {tree["split_indices"][node] for tree in trees for node in tree["categories_nodes"]}
+    columns |= {
+        tree["split_indices"].item(node) for tree in trees for node in tree["categories_nodes"].tolist()
+    }
     return {column: class_values(labels.get(column, range(n_codes))) for column in columns}
 
 
 def _tree(tree: Mapping[str, Any], output: int, weight: float, classes: Mapping[int, Array]) -> Tree:
-    left, right, feature = (
-        np.array(tree[key]) for key in ("left_children", "right_children", "split_indices")
-    )
+    left, right, feature = tree["left_children"], tree["right_children"], tree["split_indices"]
     condition = np.array(tree["split_conditions"], np.float32)
     value = condition
     if "leaf_weights" in tree:  # one tree for all outputs
-        vectors = np.array(tree["leaf_weights"], np.float32).reshape(
-            -1, int(tree["tree_param"]["size_leaf_vector"])
-        )
+        vectors = tree["leaf_weights"].reshape(-1, int(tree["tree_param"]["size_leaf_vector"]))
         value = vectors[np.where(left < 0, right, 0), output]
     class_splits = {}
-    for node, start, size in zip(
-        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
-    ):
+    for k, node in enumerate(tree["categories_nodes"].tolist()):
+        start, size = tree["categories_segments"][k], tree["categories_sizes"][k]
         if feature[node] in classes and left[node] >= 0:
             class_splits[node] = np.ones(len(classes[feature[node]]) + 1, bool)
             class_splits[node][tree["categories"][start : start + size]] = False
@@ -119,8 +123,8 @@ def _tree(tree: Mapping[str, Any], output: int, weight: float, classes: Mapping[
         right,
         feature,
         threshold,
-        np.array(tree["default_left"]),
+        tree["default_left"],
         value.astype(float) * weight,
-        np.array(tree["sum_hessian"]),
+        tree["sum_hessian"],
         class_splits,
     )
