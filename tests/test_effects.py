@@ -22,13 +22,10 @@ from xaihydro_grid.models.readers import read_model
 X, y = table(500)
 
 
-@given(
-    seed=st.integers(0, 10**6),
-    kind=st.sampled_from(["masks", "walk", "classes", "linear", "link"]),
-    groups=st.sampled_from([[[0], [1], [2], [3]], [[2]], [[3, 0], [1]], [[0, 1, 2, 3]]]),
-    one_donor=st.booleans(),
-)
-def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
+KINDS = st.sampled_from(["masks", "walk", "classes", "linear", "link"])
+
+
+def fitted_with_gaps(kind, seed):
     rng = np.random.default_rng(seed)
     data = X if kind == "linear" else np.where(rng.random(X.shape) < 0.1, np.nan, X)
     if kind == "classes":
@@ -42,6 +39,17 @@ def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
         "linear": LinearRegression(),
         "link": xgb.XGBRegressor(n_estimators=5, objective="count:poisson"),
     }[kind].fit(data, y)
+    return estimator, data, rng
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    kind=KINDS,
+    groups=st.sampled_from([[[0], [1], [2], [3]], [[2]], [[3, 0], [1]], [[0, 1, 2, 3]]]),
+    one_donor=st.booleans(),
+)
+def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
+    estimator, data, rng = fitted_with_gaps(kind, seed)
     rows, pool = data[:30], data[30:50]
     donors = rng.integers(len(pool), size=(30, 35, 1 if one_donor else len(groups)))
     model = read_model(estimator).predictor
@@ -52,6 +60,25 @@ def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
         np.testing.assert_allclose(found[:, a, g], estimator.predict(changed), atol=1e-5)
         changed[:, groups[g]] = pool[a % 20, groups[g]]
         assert means[a % 20, g] == pytest.approx(estimator.predict(changed).mean(), abs=1e-5)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    kind=KINDS,
+    n_rows=st.sampled_from([5, 500, 2048, 4200]),
+    n_values=st.sampled_from([1, 2, 21, 63, 64]),
+    columns=st.sampled_from([[0, 1, 2, 3], [3, 1]]),
+)
+def test_summed_steps_equal_predicting(seed, kind, n_rows, n_values, columns):
+    estimator, data, rng = fitted_with_gaps(kind, seed)
+    rows, pool = rng.choice(data, n_rows), rng.choice(data, n_values)
+    upper = rng.integers(n_values, size=(n_rows, len(columns)))
+    found = read_model(estimator).predictor.sum_steps(rows, pool, upper, columns)
+    for column, ends, sums in zip(columns, upper.T, found, strict=True):
+        before, after = rows.copy(), rows.copy()
+        before[:, column], after[:, column] = pool[np.maximum(ends - 1, 0), column], pool[ends, column]
+        changes = estimator.predict(after).astype(float) - estimator.predict(before)
+        np.testing.assert_allclose(sums, np.bincount(ends, changes, n_values), atol=1e-6 * n_rows)
 
 
 @given(

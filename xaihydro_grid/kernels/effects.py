@@ -45,31 +45,34 @@ def quantile_edges(ordered: Array, n_edges: int) -> Array:
 
 
 @kernel
-def upper_edges(rows: Array, edges: Array) -> Array:
-    """For each (row, feature), the first edge that is not below the value. NaN gets 0."""
+def upper_edges(rows: Array, edges: Array, is_class: Array) -> Array:
+    """For each (row, feature), the first edge that is not below the value. NaN gets 0.
+
+    The lowest of several amounts belongs to the first bin, so it gets 1.
+    """
     result = np.zeros(rows.shape, np.int32)
+    least = ~is_class & ~np.isnan(edges[:, 1])
     for r in range(len(rows)):
         for feature in range(rows.shape[1]):
             count = 0
             for k in range(edges.shape[1]):
                 count += edges[feature, k] < rows[r, feature]
-            result[r, feature] = count
+            result[r, feature] = max(count, least[feature] & ~np.isnan(rows[r, feature]))
     return result
 
 
 @kernel
-def accumulate(rows: Array, edges: Array, upper: Array, differences: Array) -> tuple[Array, Array]:
-    """ALE curves and bin counts at the edges, from each row's change across the bin that ends at ``upper``.
+def accumulate(rows: Array, edges: Array, upper: Array, changes: Array) -> tuple[Array, Array]:
+    """ALE curves and bin counts at the edges, from the rows' summed change across the bin that ends at each.
 
     A curve is linear between its edges, and has zero mean over the rows.
     """
-    curves, counts, position = np.zeros(edges.shape), np.zeros(edges.shape), np.zeros(edges.shape)
+    curves, counts, position = changes.copy(), np.zeros(edges.shape), np.zeros(edges.shape)
     for r in range(len(rows)):
         for feature in range(rows.shape[1]):
             if not np.isnan(rows[r, feature]):
                 k = upper[r, feature]
                 counts[feature, k] += 1
-                curves[feature, k] += differences[r, feature]
                 position[feature, k] += rows[r, feature] - edges[feature, k]
     for feature in range(len(edges)):
         curve, count, edge = curves[feature], counts[feature], edges[feature]

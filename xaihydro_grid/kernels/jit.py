@@ -53,7 +53,8 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 
 
 kernel = _compiler()
-#: For hot kernels that allocate nothing. They skip numba's atomic counts of references to arrays.
-inner_kernel = _compiler(_nrt=False)
+#: For hot kernels that allocate nothing. They skip numba's atomic counts of references to arrays, and
+#: are inlined, as a call passes every field of every array.
+inner_kernel = _compiler(_nrt=False, forceinline=True)
 #: For kernels whose sums may be reordered, so that they vectorise. NaN keeps its meaning.
 summing_kernel = _compiler(fastmath={"reassoc", "contract"})

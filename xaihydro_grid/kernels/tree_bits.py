@@ -1,34 +1,18 @@
 """Predictions of trees with at most 64 leaves, for thousands of rows at once.
 
-A set of rows is one bit a row, so a split shares out all the rows that reach it with two ANDs.
-Each binary digit of the number of a row's leaf is gathered as such a set too.
+Rows go down a tree as sets, and each binary digit of the number of a row's leaf is gathered as a set too.
 """
 
 import numpy as np
 
 from .intrinsics import FLAGS, trailing_zeros, unpack_digits
 from .jit import Array, inner_kernel, int64, kernel
+from .row_sets import SET_ROWS, going_left, sort_rows
 from .tree_masks import BUNDLE, MAX_LEAVES
-from .trees import IN_SET, Trees
+from .trees import Trees
 from .words import load, store, word_rows, zeros
 
-_ROWS = 64 * FLAGS
 _DIGITS = 6
-
-
-@inner_kernel
-def _sort_rows(codes: Array, start: int, count: int, first: Array, below: Array) -> None:
-    """Fill ``below[first[feature] + code]`` with the set of rows whose code is lower."""
-    for k in range(len(below)):
-        store(below, k, zeros())
-    for feature in range(len(codes)):
-        above_zero = np.uint64(first[feature] + 1)
-        for r in range(count):
-            below[above_zero + codes[feature, np.uint64(start + r)], np.uint64(r >> 6)] |= 1 << (r & 63)
-        rows = zeros()
-        for k in range(first[feature], first[feature + 1]):
-            rows = rows | load(below, k)
-            store(below, k, rows)
 
 
 @inner_kernel
@@ -49,14 +33,7 @@ def _number_leaves(
     for i in range(np.uint64(trees.starts[tree]), np.uint64(trees.starts[tree + 1])):
         node = trees.nodes[i]
         if node.right != i:
-            lowest = first[node.feature]
-            if node.low == IN_SET:
-                left = zeros()
-                for code in range(first[node.feature + 1] - lowest - 1):
-                    if trees.sets[node.high + code]:
-                        left = left | (load(below, lowest + code + 1) & ~load(below, lowest + code))
-            else:
-                left = load(below, lowest + node.high + 1) & ~load(below, lowest + node.low)
+            left = going_left(node, trees.sets, first, below)
             store(waiting, n_waiting, rows & ~left)
             numbers[n_waiting] = n_leaves
             rows, n_waiting = rows & left, n_waiting + 1
@@ -95,13 +72,13 @@ def predict(trees: Trees, first: Array, codes: Array) -> Array:
     """
     n_trees, n_rows = len(trees.starts) - 1, codes.shape[1]
     totals = np.zeros(n_rows + 64)
-    first = first + np.arange(len(first))  # after each feature's codes comes the set of all rows
+    first = first + np.arange(len(first))
     below, digits = word_rows(first[-1]), word_rows(int64(_DIGITS))
     waiting, numbers = word_rows(int64(MAX_LEAVES)), np.empty(MAX_LEAVES, np.int64)
     leaves, value = np.empty((FLAGS, BUNDLE, 64), np.uint8), np.empty((BUNDLE, MAX_LEAVES))
-    for start in range(0, n_rows, _ROWS):
-        count = min(_ROWS, n_rows - start)
-        _sort_rows(codes, start, count, first, below)
+    for start in range(0, n_rows, SET_ROWS):
+        count = min(SET_ROWS, n_rows - start)
+        sort_rows(codes, start, count, first, below)
         for bundle in range(0, n_trees, BUNDLE):
             for tree in range(BUNDLE):
                 if bundle + tree < n_trees:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 from .intrinsics import FLAGS, LANES, as_bits, intrinsic, lane_rows, row_address
 from .jit import Array, kernel
@@ -61,6 +62,18 @@ def zero_flags(_: Any, words: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return as_bits(builder, builder.icmp_unsigned("==", args[0], _VECTOR(None)))
+
+    return types.int64(WORDS), generate
+
+
+@intrinsic
+def count_all_bits(_: Any, words: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def call(name: str, result: Any, argument: Any) -> Any:
+            kind, name = ir.FunctionType(result, [_VECTOR]), f"llvm.{name}.v{FLAGS}i64"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [argument])
+
+        return call("vector.reduce.add", _VECTOR.element, call("ctpop", _VECTOR, args[0]))
 
     return types.int64(WORDS), generate
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.batches import as_slice
 from ..kernels.effects import accumulate, max_correlation, upper_edges
 from ..kernels.jit import Array
 from .base import Method, Output, Result, check_count, freeze_names
@@ -13,15 +14,12 @@ from .cell import Cell, Setup
 from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, class_columns, probe_values
 
 
-class Effects(NamedTuple):
-    #: (feature, edge), padded with NaN.
+class Bins(NamedTuple):
+    #: (feature, edge), padded with NaN; and the same as rows that a model can take values from.
     edges: Array
-    curves: Array
-    counts: Array
-    #: (row, feature): the edge that ends the row's bin, and the change in its prediction across the bin.
-    #: For a class: its own edge, and the change from the class before.
+    pool: Array
+    #: (row, feature): the edge that ends the row's bin, or that is its class. Missing values get 0.
     upper: Array
-    differences: Array
 
 
 @dataclass(frozen=True)
@@ -62,49 +60,41 @@ class ALE(Method):
         ]
 
     def __call__(self, cell: Cell) -> Result:
-        effects = self.effects(cell)
+        bins = self.bins_of(cell)
+        curves, counts = self.curves(cell, bins)
         return {
-            "ale": effects.curves,
-            "ale_x": effects.edges,
-            "ale_count": effects.counts,
+            "ale": curves,
+            "ale_x": bins.edges,
+            "ale_count": counts,
             "max_correlation": max_correlation(cell.X),
         }
 
-    def effects(self, cell: Cell) -> Effects:
+    def bins_of(self, cell: Cell) -> Bins:
         classes = class_columns(self, self.categorical, cell.setup)
         edges = probe_values(cell, self.bins + 1, classes, "bins")
-        last = np.maximum(np.count_nonzero(edges == edges, axis=1) - 1, 0).astype(np.int32)
-        own = upper_edges(cell.X, edges)
-        upper = np.minimum(np.maximum(own, 1), last)  # the lowest value belongs to the first bin
-        donors = np.stack([np.maximum(upper - 1, 0), upper], axis=1)
-        for column in classes:
-            donors[:, 1, column] = np.minimum(own[:, column] + 1, last[column])
-        ends = cell.predict_replaced(as_pool(edges, cell.X.dtype), donors, cell.setup.each_feature)
-        differences = ends[:, 1] - ends[:, 0]
-        curves, counts = accumulate(cell.X, edges, upper, differences)
-        for column in classes:
-            if size := last[column] and last[column] + 1:
-                upper[:, column], differences[:, column] = (
-                    own[:, column],
-                    cell.prediction - ends[:, 0, column],
-                )
-                known = ~np.isnan(cell.X[:, column])
-                curves[column, :size], counts[column, :size] = _class_curve(
-                    own[known, column],
-                    differences[known, column],
-                    (ends[:, 1, column] - cell.prediction)[known],
-                )
-        return Effects(edges, curves, counts, upper, differences)
+        upper = upper_edges(cell.X, edges, np.isin(range(len(edges)), classes))
+        return Bins(edges, as_pool(edges, cell.X.dtype), upper)
+
+    def curves(self, cell: Cell, bins: Bins) -> tuple[Array, Array]:
+        """The curves, and the rows in each bin or class, as (feature, edge)."""
+
+        def summed(upper: Array, columns: list[int]) -> Array:
+            parts = [
+                model.sum_steps(cell.rows(index), bins.pool, upper[as_slice(index)], columns)
+                for model, index in cell.models()
+            ]
+            return np.sum(parts, axis=0)
+
+        changes = summed(bins.upper, list(range(len(bins.edges))))
+        curves, counts = accumulate(cell.X, bins.edges, bins.upper, changes)
+        for column in class_columns(self, self.categorical, cell.setup):
+            if (size := np.count_nonzero(~np.isnan(bins.edges[column]))) > 1:
+                # The step between two neighbouring classes is the mean change over the rows of both.
+                following = np.where(np.isnan(cell.X[:, [column]]), 0, (bins.upper[:, [column]] + 1) % size)
+                both, count = changes[column] + summed(following, [column])[0], counts[column, :size]
+                curve = np.append(0, np.cumsum(both[1:size] / (count[:-1] + count[1:])))
+                curves[column, :size] = curve - np.average(curve, weights=count)
+        return curves, counts
 
     def predictions_per_row(self, setup: Setup) -> float:
         return 2 * len(setup.features) * setup.replacement_cost
-
-
-def _class_curve(class_of: Array, from_previous: Array, to_next: Array) -> tuple[Array, Array]:
-    """The step between two neighbouring classes is the mean change over the rows of both."""
-    counts = np.bincount(class_of)
-    steps = (np.bincount(class_of, to_next)[:-1] + np.bincount(class_of, from_previous)[1:]) / (
-        counts[:-1] + counts[1:]
-    )
-    curve = np.append(0, np.cumsum(steps))
-    return curve - np.average(curve, weights=counts), counts

@@ -9,7 +9,7 @@ from ..kernels.batches import batches
 from ..kernels.jit import Array
 from ..kernels.walks import random_orders, walk_credits, walk_predictions
 from ..models.base import Background, Predictor
-from .ale import ALE, Effects
+from .ale import ALE, Bins
 from .background import model_traits
 from .cell import Cell
 from .permutation import PermutationImportance
@@ -57,22 +57,26 @@ class ModelMeasures:
         return np.sum(gains, axis=0) / partners.size
 
     def kappa_ale(self) -> Array:
-        result, effects = np.zeros(self.cell.X.shape[1]), self._effects
-        for column in np.flatnonzero(np.isfinite(effects.edges[:, 1])):
-            values = self.cell.X[:, column]
-            known = np.isfinite(values)
-            upper, differences = effects.upper[known, column], effects.differences[known, column]
-            squares = np.bincount(upper, differences**2)[1:] / np.bincount(upper)[1:]
-            widths = np.diff(effects.edges[column])[: len(squares)]
-            result[column] = np.mean(squares / widths**2) * values[known].var(dtype=float)
-        return result / self.cell.target.var(dtype=float)
+        cell, (edges, pool, upper) = self.cell, self._bins
+        result = np.zeros(len(edges))
+        changes = cell.each_model(
+            lambda model, index: model.predict_steps(cell.rows(index), pool, upper[index], range(len(edges)))
+        )
+        for column in np.flatnonzero(np.isfinite(edges[:, 1])):
+            values, ends = cell.X[:, column], upper[:, column]
+            squares = np.bincount(ends, changes[:, column] ** 2)[1:] / np.bincount(ends)[1:]
+            widths = np.diff(edges[column])[: len(squares)]
+            result[column] = np.mean(squares / widths**2) * values[np.isfinite(values)].var(dtype=float)
+        return result / cell.target.var(dtype=float)
 
     def ale(self) -> Array:
-        result, effects = np.zeros(self.cell.X.shape[1]), self._effects
-        for column in np.flatnonzero(np.isfinite(effects.edges[:, 1])):
-            values, used = self.cell.X[:, column], np.isfinite(effects.edges[column])
-            curve = effects.edges[column, used], effects.curves[column, used]
-            result[column] = np.interp(values[np.isfinite(values)], *curve).std()
+        edges, (curves, _) = self._bins.edges, self.accumulation.curves(self.cell, self._bins)
+        result = np.zeros(len(edges))
+        for column in np.flatnonzero(np.isfinite(edges[:, 1])):
+            values, used = self.cell.X[:, column], np.isfinite(edges[column])
+            result[column] = np.interp(
+                values[np.isfinite(values)], edges[column, used], curves[column, used]
+            ).std()
         return result
 
     def _additive_gain(self, model: Predictor, index: Array) -> Array:
@@ -108,8 +112,8 @@ class ModelMeasures:
         return replace(self.cell)
 
     @cached_property
-    def _effects(self) -> Effects:
-        return self.accumulation.effects(self.cell)
+    def _bins(self) -> Bins:
+        return self.accumulation.bins_of(self.cell)
 
     @cached_property
     def _varies(self) -> Array:

@@ -82,6 +82,20 @@ class Predictor(ABC):
                 result[part, :, g] = self.predict(changed.reshape(-1, n_features)).reshape(-1, n_alternatives)
         return result
 
+    def predict_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        """The change in each prediction as one column at a time steps to row ``upper`` of the pool.
+
+        It steps from the row before, and not at all to the first. ``upper`` and the result are (row, column).
+        """
+        donors = np.stack([np.maximum(upper - 1, 0), upper], axis=1)
+        ends = self.predict_replaced(rows, pool, donors, [[column] for column in columns])
+        return ends[:, 1] - ends[:, 0]
+
+    def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        """``predict_steps``, summed over the rows that take each step, as (column, pool row)."""
+        changes = self.predict_steps(rows, pool, upper, columns)
+        return np.array([np.bincount(*column, len(pool)) for column in zip(upper.T, changes.T, strict=True)])
+
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         """The mean over ``rows`` with each group set to each row of ``pool``, as (donor, group)."""
         result = np.empty((len(pool), len(groups)))

@@ -55,6 +55,9 @@ class Transformed(Predictor):
             + self.offset
         )
 
+    def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        return self.gain * self.inner.sum_steps(self._input(rows), self._input(pool), upper, columns)
+
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         return (
             self.gain * self.inner.mean_replaced(self._input(rows), self._input(pool), groups) + self.offset
@@ -90,6 +93,9 @@ class Mean(Predictor):
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         return self._mean("predict_replaced", rows, pool, donors, groups)
+
+    def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        return self._mean("sum_steps", rows, pool, upper, columns)
 
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         return self._mean("mean_replaced", rows, pool, groups)

@@ -1,18 +1,19 @@
 """A sum of trees: the one form that every tree library is read into, and the choice of its kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
 from scipy import special
 
-from ..kernels import shap_pairs, shap_tables, tree_bits, tree_masks, tree_means, tree_walk
+from ..kernels import shap_pairs, shap_tables, tree_bits, tree_masks, tree_means, tree_steps, tree_walk
 from ..kernels import trees as structure
 from ..kernels.batches import slices
 from ..kernels.conditions import MAX_BITS
 from ..kernels.fragments import cut_fragments
 from ..kernels.jit import Array
+from ..kernels.row_sets import SET_ROWS
 from ..kernels.trees import Coding, Trees
 from .base import FEW_ROWS, NO_MISSING, Background, Groups, Predictor, Traits
 
@@ -81,6 +82,24 @@ class TreeSum(Predictor):
             tree_walk.predict_replaced(self.trees, *work, result)
         result += self.intercept
         return result
+
+    def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows)):
+            return super().sum_steps(rows, pool, upper, columns)
+        codes, paths = self.encode(rows), structure.trace_paths(self.trees.nodes)
+        steps = np.zeros_like(codes)
+        steps[columns] = upper.T
+        return tree_steps.sum_steps(self.trees, paths, self._first_codes, codes, self.encode(pool), steps)[
+            columns
+        ]
+
+    def _sets_pay(self, n_rows: int) -> bool:
+        """Whether visiting every node with sets of rows is quicker than following each row, and fits."""
+        rows_a_node = 4.5 if self._is_small else 0.75  # where the two were measured to break even
+        return (
+            min(n_rows, SET_ROWS) * (len(self.trees.starts) - 1) >= rows_a_node * len(self.trees.nodes)
+            and self._first_codes[-1] * SET_ROWS // 8 <= _MAX_MASK_BYTES
+        )
 
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         paths = structure.trace_paths(self.trees.nodes)
