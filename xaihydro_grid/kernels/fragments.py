@@ -19,6 +19,8 @@ class Fragments(NamedTuple):
     #: The bit that each split sets in an outcome. Above a fragment it says "left the path", and the
     #: splits on one feature share it; within a fragment it says "went right".
     bit: Array
+    #: The most conditions that any of their leaves can have.
+    widest: int
 
 
 @inner_kernel
@@ -58,7 +60,7 @@ def cut_fragments(trees: Trees, paths: Paths, fuse_tests: int, max_width: int, f
             bit[i] = 1 << paths.slot[i]
             above[i + 1] = above[nodes[i].right] = above[i] | _relation(nodes[i].feature, focus)
             i += 1
-    return Fragments(roots[:count], bit)
+    return Fragments(roots[:count], bit, min(max_width, paths.width.max()))
 
 
 @inner_kernel

@@ -63,6 +63,17 @@ def add_rows(_: Any, totals: Any, row: Any, table: Any, entries: Any) -> Any:
 
 
 @intrinsic
+def clear_row(_: Any, table: Any, row: Any) -> Any:
+    """``table[row] = 0``, on rows of LANES."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target = row_address(context, builder, table, args[0], args[1], LANES)
+        builder.store(target.type.pointee(None), target, align=4)
+
+    return types.void(table, types.int64), generate
+
+
+@intrinsic
 def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
     """Bit k says whether ``low <= table[row, k] <= high``, on unsigned rows of FLAGS."""
 

@@ -1,139 +1,24 @@
-"""Exact Shapley values of tree leaves, from tables.
+"""Exact Shapley values of trees, from tables.
 
-A leaf is a value times d conditions, one per feature, and a row's Shapley values for it depend only
-on which conditions the row fails. Three subset sums turn the background's failures into those values
-for all 2**d cases. The leaves of a fragment share one table, from its outcome to a vector over
-features, so a row costs one vector addition a fragment. Tables are built, used and dropped in
-batches, so memory is bounded.
-
-Woodelf (Nadel and Wettenstein) also tabulates leaves by the conditions that rows meet.
+The leaves of a fragment share one table, from its outcome to a vector over features, so a row costs one
+vector addition a fragment. Tables are built, used and dropped in batches, so memory is bounded.
 """
-
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from .conditions import MAX_BITS, sum_subsets
 from .fragments import Fragments, count_tests, find_outcomes
-from .intrinsics import LANES, add_rows, count_bits, lane_rows
+from .intrinsics import LANES, add_rows, clear_row, lane_rows
 from .jit import Array, inner_kernel, int64, kernel
-from .trees import Paths, Trees, describe_leaf
+from .shap_leaves import MAX_CASES, Scratch, add_leaf, new_scratch
+from .trees import Paths, Trees
 
-_TABLE_ROWS = 2**MAX_BITS
 #: Also bounds the float32 additions between two transfers to float64.
 _BATCH_FRAGMENTS = 256
 _BLOCK_ROWS = 8192
-
-
-class _Scratch(NamedTuple):
-    """Working arrays, allocated once a call."""
-
-    #: The outcomes that are tabulated, and the number of background rows with each.
-    outcome: Array
-    n_rows: Array
-    #: For each of these, the conditions of the present leaf that it fails.
-    failed: Array
-    #: Over sets of conditions.
-    gain: Array
-    loss: Array
-    by_failure: Array
-    #: Over conditions: the outcome's bits that decide it, their values when it is met, and so on.
-    mask: Array
-    met: Array
-    feature: Array
-    cover_share: Array
-
-
-@inner_kernel
-def _add_shares(
-    gain: Array, loss: Array, meets: Any, width: int, lanes: Array, table: Array, entry: int
-) -> None:
-    """Add the Shapley values of a row that meets these conditions to one entry of a table."""
-    common = gain[meets] - loss[meets]
-    for slot in range(width):
-        share = common - gain[meets & ~np.uint64(1 << slot)]
-        table[np.uint64(entry), np.uint64(lanes[slot])] += np.float32(share)
-
-
-@inner_kernel
-def _add_leaf(
-    trees: Trees,
-    paths: Paths,
-    bits: Array,
-    root: int,
-    leaf: int,
-    n_outcomes: int,
-    n_background: int,
-    focus: int,
-    weights: Array,
-    lane_of: Array,
-    table: Array,
-    scratch: _Scratch,
-) -> None:
-    """Add one leaf's Shapley values to its fragment's table."""
-    outcome, count, failed, gain, loss, by_failure, mask, met, feature, cover_share = scratch
-    width = paths.width[leaf]
-    describe_leaf(trees, paths, leaf, feature, cover_share)
-    focus_bit, has_later = 0, False
-    for slot in range(width):
-        mask[slot] = met[slot] = 0
-        focus_bit |= (feature[slot] == focus) << slot
-        has_later |= feature[slot] > focus
-    if not has_later or (focus >= 0 and not focus_bit):
-        return
-    child, node = leaf, paths.parent[leaf]
-    while node >= 0:
-        mask[paths.slot[node]] |= bits[node]
-        if node >= root and child != node + 1:
-            met[paths.slot[node]] |= bits[node]
-        child, node = node, paths.parent[node]
-    for k in range(n_outcomes):
-        failed[k] = 0
-    for slot in range(width):
-        deciding, wanted, bit = mask[slot], met[slot], np.uint16(1 << slot)
-        for k in range(n_outcomes):
-            failed[k] |= bit if np.uint16(outcome[k] & deciding) != wanted else np.uint16(0)
-
-    # First gain[S] is the worth of coalition S to a row that meets S: the leaf's value times the
-    # share of the background that fails nothing outside S.
-    if n_background:
-        for s in range(1 << width):
-            gain[s] = 0
-        for k in range(n_outcomes):
-            gain[failed[k]] += count[k]
-        sum_subsets(gain, width)
-        scale = trees.value[leaf] / n_background
-    else:
-        gain[0] = 1
-        for slot in range(width):
-            for s in range(1 << slot):
-                gain[s + (1 << slot)] = gain[s]
-                gain[s] *= cover_share[slot]
-        scale = trees.value[leaf]
-    # A coalition's members gain and the others lose. With a focus, the game is that feature's effect.
-    players = width - (focus_bit != 0)
-    for s in range(1 << width):
-        worth = gain[s] * scale * (1.0 if not focus_bit else 0.5 if s & focus_bit else -0.5)
-        size = count_bits(s & ~focus_bit)
-        loss[s] = worth * weights[np.uint64(size + 1), np.uint64(players - size)]
-        gain[s] = worth * weights[np.uint64(size), np.uint64(players - size + 1)] + loss[s]
-    sum_subsets(gain, width)
-    sum_subsets(loss, width)
-
-    everything = np.uint64((1 << width) - 1)
-    for slot in range(width):
-        feature[slot] = lane_of[feature[slot]]
-    if n_outcomes < 1 << width:
-        for k in range(n_outcomes):
-            _add_shares(gain, loss, everything ^ failed[k], width, feature, table, int64(outcome[k]))
-        return
-    # Many outcomes fail the same conditions, so tabulate those cases and add them as whole vectors.
-    for s in range(1 << width):
-        for lane in range(LANES):
-            by_failure[s, lane] = 0
-        _add_shares(gain, loss, everything ^ np.uint64(s), width, feature, by_failure, s)
-    for k in range(n_outcomes):
-        add_rows(table, outcome[k], by_failure, (int64(failed[k]),))
+#: The tables that are added in one pass over the rows.
+_AT_ONCE = 4
+#: Rows take turns among so many counters, as neighbours often have one outcome and would wait for each other.
+_COUNTERS = 4
 
 
 @inner_kernel
@@ -151,7 +36,63 @@ def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: 
     return n_lanes
 
 
-@kernel
+@inner_kernel
+def _next_batch(trees: Trees, paths: Paths, roots: Array, lane_of: Array, columns: Array) -> tuple[int, int]:
+    """How many of these fragments fit in the tables and the lanes, and the lanes that they take."""
+    n_lanes, n_entries = len(lane_of) * (len(lane_of) <= LANES), 0
+    for feature in range(len(lane_of)):  # a few features keep their order
+        lane_of[feature] = feature if n_lanes else -1
+    for lane in range(n_lanes):
+        columns[lane] = lane
+    for count in range(len(roots)):
+        n_entries += 1 << count_tests(paths, int64(roots[count]))
+        lanes = n_lanes
+        if len(lane_of) > LANES:
+            lanes = _take_lanes(trees, paths, int64(roots[count]), lane_of, columns, n_lanes)
+        if lanes < 0 or n_entries > MAX_CASES:
+            return count, n_lanes
+        n_lanes = lanes
+    return len(roots), n_lanes
+
+
+@inner_kernel
+def _list_outcomes(
+    background: Array, explained: Array, every: bool, size: int, counts: Array, scratch: Scratch
+) -> int:
+    """List the outcomes that occur, or ``every`` one, with their background rows. Return their number."""
+    for k in range(size):
+        for counter in range(_COUNTERS):
+            counts[k, counter] = 0
+    whole = len(background) // _COUNTERS * _COUNTERS
+    for r in range(np.uint64(0), np.uint64(whole), np.uint64(_COUNTERS)):
+        for counter in range(np.uint64(_COUNTERS)):
+            counts[background[r + counter], counter] += 2
+    for r in range(whole, len(background)):
+        counts[background[r], 0] += 2
+    for r in range(len(explained)):
+        counts[explained[r], 0] |= 1  # which is why the background counts in twos
+    n_outcomes = np.uint64(0)
+    for k in range(size):
+        total = counts[k, 0] + counts[k, 1] + counts[k, 2] + counts[k, 3]
+        scratch.outcome[n_outcomes], scratch.n_rows[n_outcomes] = k, total >> 1
+        n_outcomes += np.uint64(every | (total > 0))
+    return int64(n_outcomes)
+
+
+@inner_kernel
+def _add_tables(tables: Array, first: Array, outcomes: Array, totals: Array) -> None:
+    """Add the _AT_ONCE tables that start at ``first`` to rows with these (table, row) outcomes."""
+    a, b, c, d = first[0], first[1], first[2], first[3]
+    for r in range(len(totals)):
+        add_rows(
+            totals,
+            r,
+            tables,
+            (a + outcomes[0, r], b + outcomes[1, r], c + outcomes[2, r], d + outcomes[3, r]),
+        )
+
+
+@inner_kernel
 def _look_up(
     trees: Trees,
     paths: Paths,
@@ -159,34 +100,34 @@ def _look_up(
     roots: Array,
     tables: Array,
     first: Array,
-    columns: Array,
     codes: Array,
+    start: int,
+    outcomes: Array,
     totals: Array,
-    out: Array,
 ) -> None:
-    """Add a batch of tables to all rows, four tables at a time. Entry 0 of ``tables`` is zero."""
-    block = len(totals)
-    outcomes = np.empty((4, block), np.uint16)
-    for start in range(0, len(out), block):
-        count = min(block, len(out) - start)
-        totals[:] = 0
-        for f in range(0, len(roots), 4):
-            for k in range(4):
-                if f + k < len(roots):
-                    find_outcomes(trees, paths, bits, int64(roots[f + k]), codes, start, outcomes[k, :count])
-                else:
-                    outcomes[k] = 0
-            a, b, c, d = first[f], first[f + 1], first[f + 2], first[f + 3]
-            for r in range(count):
-                add_rows(
-                    totals,
-                    r,
-                    tables,
-                    (a + outcomes[0, r], b + outcomes[1, r], c + outcomes[2, r], d + outcomes[3, r]),
+    """Add a batch of tables to the block of rows from ``start`` on."""
+    for f in range(0, len(roots), _AT_ONCE):
+        for k in range(_AT_ONCE):
+            if f + k < len(roots):
+                find_outcomes(
+                    trees, paths, bits, int64(roots[f + k]), codes, start, outcomes[k, : len(totals)]
                 )
-        for r in range(count):
+            else:
+                outcomes[k] = 0
+        _add_tables(tables, first[f:], outcomes, totals)
+
+
+@inner_kernel
+def _transfer(totals: Array, columns: Array, out: Array) -> None:
+    """Add (row, lane) ``totals`` to (row, feature) ``out``, and clear them."""
+    for r in range(len(totals)):
+        if out.shape[1] <= LANES:
+            for lane in range(out.shape[1]):
+                out[r, lane] += totals[r, lane]
+        else:
             for lane in range(len(columns)):
-                out[np.uint64(start + r), np.uint64(columns[lane])] += totals[r, lane]
+                out[r, np.uint64(columns[lane])] += totals[r, lane]
+        clear_row(totals, r)
 
 
 @kernel
@@ -206,73 +147,62 @@ def add_shapley(
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
     With a ``focus`` other than -1, the values of the later features are their interactions with it.
     """
-    n_rows, n_background = codes.shape[1], background.shape[1]
-    scratch = _Scratch(
-        np.empty(_TABLE_ROWS, np.uint16),
-        np.empty(_TABLE_ROWS),
-        np.empty(_TABLE_ROWS, np.uint16),
-        np.empty(_TABLE_ROWS),
-        np.empty(_TABLE_ROWS),
-        lane_rows(int64(_TABLE_ROWS)),
-        np.empty(MAX_BITS, np.uint16),
-        np.empty(MAX_BITS, np.uint16),
-        np.empty(MAX_BITS, np.int64),
-        np.empty(MAX_BITS),
-    )
-    histogram, needed = np.empty(_TABLE_ROWS, np.int32), np.empty(_TABLE_ROWS, np.bool_)
-    outcomes = np.empty(max(n_rows, n_background), np.uint16)
-    tables, first = lane_rows(1 + _TABLE_ROWS), np.empty(_BATCH_FRAGMENTS + 3, np.int64)
-    tables[0], totals = 0, lane_rows(min(_BLOCK_ROWS, n_rows))
+    n_rows, n_background, bits = codes.shape[1], background.shape[1], fragments.bit
+    scratch, counts = new_scratch(weights, fragments.widest), np.empty((MAX_CASES, _COUNTERS), np.int32)
+    tables, first = lane_rows(1 + MAX_CASES), np.zeros(_BATCH_FRAGMENTS + _AT_ONCE, np.int64)
+    totals = lane_rows(min(_BLOCK_ROWS, n_rows))
+    outcomes, theirs = np.zeros((_AT_ONCE, len(totals)), np.uint16), np.empty(n_background, np.uint16)
     lane_of, columns = np.empty(len(codes), np.int64), np.empty(LANES, np.int64)
+    tables[0] = 0  # which stands in for the tables that a last pass lacks
+    totals[:] = 0
+    # One block of rows takes each table while it is in the cache. More wait for the whole batch.
+    one_block = n_rows <= _BLOCK_ROWS
     done = 0
     while done < len(fragments.root):
-        lane_of[:] = -1
-        first[:] = 0
-        n_lanes, n_entries, n_fragments = 0, 1, 0
-        for root in fragments.root[done : done + _BATCH_FRAGMENTS]:
-            root = int64(root)
-            size = 1 << count_tests(paths, root)
-            lanes = _take_lanes(trees, paths, root, lane_of, columns, n_lanes)
-            if lanes < 0 or n_entries + size > len(tables):
-                break
-            table = tables[n_entries : n_entries + size]
-            first[n_fragments] = n_entries
-            n_lanes, n_entries, n_fragments = lanes, n_entries + size, n_fragments + 1
-
-            histogram[:size] = 0
-            find_outcomes(trees, paths, fragments.bit, root, background, int64(0), outcomes[:n_background])
-            for r in range(n_background):
-                histogram[outcomes[r]] += 1
+        roots = fragments.root[done : done + _BATCH_FRAGMENTS]
+        n_fragments, n_lanes = _next_batch(trees, paths, roots, lane_of, columns)
+        first[:], n_entries = 0, 1
+        for f in range(n_fragments):
+            root, place = int64(roots[f]), f % _AT_ONCE
+            size, own = 1 << count_tests(paths, root), outcomes[place, : n_rows * one_block]
+            find_outcomes(trees, paths, bits, root, codes, int64(0), own)
+            if one_block and holds_explained and n_rows == n_background:
+                others = own
+            else:
+                others = theirs
+                find_outcomes(trees, paths, bits, root, background, int64(0), others)
             # Tabulate only the outcomes that occur, unless finding them costs more than the rest.
-            many_rows = n_rows > 4 * size
-            needed[:size] = many_rows and not holds_explained
-            if not many_rows and not holds_explained:
-                find_outcomes(trees, paths, fragments.bit, root, codes, int64(0), outcomes[:n_rows])
-                for r in range(n_rows):
-                    needed[outcomes[r]] = True
-            n_outcomes = 0
-            for outcome in range(size):
-                scratch.outcome[n_outcomes], scratch.n_rows[n_outcomes] = outcome, histogram[outcome]
-                n_outcomes += (histogram[outcome] > 0) | needed[outcome]
+            every = not holds_explained and (not one_block or n_rows > 4 * size)
+            unlisted = own[: 0 if every or holds_explained else n_rows]
+            n_outcomes = _list_outcomes(others, unlisted, every, size, counts, scratch)
+            table, first[f] = tables[n_entries : n_entries + size], n_entries
+            n_entries += size
             for k in range(n_outcomes):
-                for lane in range(LANES):
-                    table[scratch.outcome[k], lane] = 0
+                clear_row(table, scratch.outcome[k])
             for leaf in range(root, paths.end[root]):
                 if trees.nodes[leaf].right == leaf:
-                    _add_leaf(
+                    add_leaf(
                         trees,
                         paths,
-                        fragments.bit,
+                        bits,
                         root,
                         leaf,
                         n_outcomes,
                         n_background,
                         focus,
-                        weights,
                         lane_of,
                         table,
                         scratch,
                     )
-        roots = fragments.root[done : done + n_fragments]
-        _look_up(trees, paths, fragments.bit, roots, tables, first, columns[:n_lanes], codes, totals, out)
+            if one_block and (place == _AT_ONCE - 1 or f == n_fragments - 1):
+                outcomes[place + 1 :] = 0
+                _add_tables(tables, first[f - place :], outcomes, totals)
+                n_entries = 1
+        for start in range(0, n_rows, _BLOCK_ROWS):
+            block = totals[: n_rows - start]
+            if not one_block:
+                _look_up(
+                    trees, paths, bits, roots[:n_fragments], tables, first, codes, start, outcomes, block
+                )
+            _transfer(block, columns[:n_lanes], out[start:])
         done += n_fragments

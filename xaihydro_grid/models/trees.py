@@ -139,7 +139,8 @@ class TreeSum(Predictor):
 
     def _attribute(self, rows: Array, background: Background, focuses: list[int]) -> Iterator[Array]:
         codes = self.encode(rows)
-        others = self.encode(rows[:0] if background.rows is None else background.rows)
+        given = rows[:0] if background.rows is None else background.rows
+        others = codes if given is rows else self.encode(given)
         trees = self.trees
         if not background.shared:
             trees = _in_reach(trees, others if background.holds_explained else np.hstack([codes, others]))
