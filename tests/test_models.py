@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import logit
 from sklearn import ensemble, linear_model, tree
 from sklearn.decomposition import PCA
@@ -18,6 +20,7 @@ from sklearn.preprocessing import PolynomialFeatures, QuantileTransformer, Stand
 from support import enumerated_shap, names, samples, series, table
 
 import xaihydro_grid as xg
+from xaihydro_grid.kernels.trees import Coding, encode
 
 X, y = table()
 WITH_NAN = np.where(np.random.default_rng(1).random(X.shape) < 0.15, np.nan, X)
@@ -256,8 +259,8 @@ def test_raster_classes_of_any_integer_type(dtype, objective, kind, tmp_path):
     model, rows = xg.wrap(estimator), series(frame.astype(float))
     assert model.traits.kind == kind
     xg.save_model(model, tmp_path / "model.zarr")
-    for given in (model, xg.open_model(tmp_path / "model.zarr")):
-        np.testing.assert_allclose(given.predict(rows), estimator.predict(frame), atol=1e-6)
+    for either in (model, xg.open_model(tmp_path / "model.zarr")):
+        np.testing.assert_allclose(either.predict(rows), estimator.predict(frame), atol=1e-6)
 
 
 def test_xgboost_feature_names_may_hold_any_text():
@@ -440,3 +443,13 @@ def test_a_booster_without_trees():
     cube = xg.explain(booster, series(rows), methods=[xg.SHAP()])
     assert (cube.shap == 0).all()
     assert (cube.prediction == 1.5).all()
+
+
+@given(n_edges=st.sampled_from([0, 1, 15, 16, 17, 31, 33, 255, 256, 257, 300, 5000]), seed=st.integers(0, 99))
+def test_a_code_counts_the_thresholds_below_a_value(n_edges, seed):
+    edges = np.sort(np.random.default_rng(seed).normal(size=n_edges))
+    values = np.concatenate([edges, np.nextafter(edges, 9), [-np.inf, np.inf, np.nan]])
+    coding = Coding(edges, np.array([0, n_edges]), np.zeros(1, bool), np.full(1, np.nan), False, 0.0, False)
+    codes = np.empty((1, len(values)), np.uint16)
+    encode(values[:, None].copy(), coding, codes)
+    np.testing.assert_array_equal(codes[0], [*(1 + np.searchsorted(edges, values[:-1])), 0])

@@ -91,6 +91,16 @@ def test_more_features_than_one_vector_holds():
     np.testing.assert_allclose(cube.shap, expected[:, :-1], atol=2e-5)
 
 
+@pytest.mark.parametrize("n_features", [5, 16, 17, 40])
+def test_rows_beyond_one_block_get_the_bits_of_a_few(n_features):
+    X, y = table(17_000, n_features)
+    model = xgb.XGBRegressor(n_estimators=41, max_depth=6).fit(X[:2000], y[:2000])
+    methods = [xg.SHAP(samples(X[:10]))]
+    many, few = (xg.explain(model, series(rows), methods=methods) for rows in (X, X[-700:]))
+    np.testing.assert_array_equal(many.shap[-700:], few.shap)
+    np.testing.assert_allclose(many.shap.sum("feature") + many.shap_base, model.predict(X), atol=2e-5)
+
+
 @pytest.mark.parametrize("limits", [(8, 14), (0, 0)], ids=["tables", "quadrature"])
 def test_tree_path_matches_the_libraries(limits, monkeypatch):
     monkeypatch.setattr(TreeSum, "_table_limits", lambda *_: limits)

@@ -43,8 +43,13 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, indices: list[An
     return cgutils.get_item_pointer(context, builder, kind, parts, indices)
 
 
+def _repeated(builder: Any, value: Any, length: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, length)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), length)(None))
+
+
 def as_bits(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(FLAGS)), ir.IntType(64))
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
 @intrinsic
@@ -81,13 +86,26 @@ def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
         values = builder.load(row_address(context, builder, table, args[0], args[1], FLAGS), align=2)
 
         def compare(operator: str, bound: Any) -> Any:
-            first = builder.insert_element(values.type(None), bound, ir.IntType(32)(0))
-            repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), FLAGS)(None))
-            return builder.icmp_unsigned(operator, values, repeated)
+            return builder.icmp_unsigned(operator, values, _repeated(builder, bound, FLAGS))
 
         return as_bits(builder, builder.and_(compare(">=", args[2]), compare("<=", args[3])))
 
     return types.int64(table, types.int64, table.dtype, table.dtype), generate
+
+
+@intrinsic
+def count_lower(_: Any, values: Any, start: Any, bound: Any) -> Any:
+    """``sum(values[start : start + LANES] < bound)``, on one axis of floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bounds, first = (
+            _repeated(builder, args[2], LANES),
+            _address(context, builder, values, args[0], [args[1]]),
+        )
+        vector = builder.load(builder.bitcast(first, bounds.type.as_pointer()), align=4)
+        return builder.ctpop(as_bits(builder, builder.fcmp_ordered("<", vector, bounds)))
+
+    return types.int64(values, types.int64, values.dtype), generate
 
 
 @intrinsic

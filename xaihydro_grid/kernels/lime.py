@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, kernel, summing_kernel
 
 #: A regressor with less weighted variance than this share of the squared kernel width did not move.
 _STILL = 1e-12
@@ -42,15 +42,32 @@ def neighbours(
     return rows, design, np.exp(squares * (-1 / (n_features * width**2)))
 
 
+@summing_kernel
+def _covariances(design: Array, target: Array, weights: Array) -> Array:
+    """The weighted covariances of the regressors, and then the target."""
+    shares, n = weights / weights.sum(), len(design) + 1
+    centred, roots, result = np.empty((n, len(target))), np.sqrt(shares), np.empty((n, n))
+    for i in range(n):
+        values, mean = design[i] if i < n - 1 else target, 0.0
+        for s in range(len(values)):
+            mean += shares[s] * values[s]
+        for s in range(len(values)):
+            centred[i, s] = (values[s] - mean) * roots[s]
+        for j in range(i + 1):
+            product = 0.0
+            for s in range(len(values)):
+                product += centred[i, s] * centred[j, s]
+            result[i, j] = result[j, i] = product
+    return result
+
+
 def surrogate(
     design: Array, predictions: Array, weights: Array, width: float, most: int
 ) -> tuple[Array, float]:
     """Weighted least squares on at most ``most`` regressors, which LASSO selects, and its R²."""
-    weights = weights / weights.sum()
-    series = np.vstack([design, predictions - predictions[0]])  # a flat model is then exactly zero
-    series -= (series @ weights)[:, None]
-    series *= np.sqrt(weights)
-    products = series @ series.T
+    products = _covariances(
+        design, predictions - predictions[0], weights
+    )  # a flat model is then exactly zero
     coefficients = np.zeros(len(design))
     if products[-1, -1] == 0:
         return coefficients, 1.0

@@ -79,10 +79,10 @@ def _list_conditions(trees: Trees, paths: Paths, bits: Array, root: int, leaf: i
     child, node = leaf, int64(paths.parent[leaf])
     while node >= 0:
         at = np.uint64(node)
-        slot = np.uint64(paths.slot[at])
-        scratch.feature[slot] = trees.nodes[at].feature
-        scratch.mask[slot] |= bits[at]
-        scratch.met[slot] |= bits[at] * ((node >= root) & (child != node + 1))
+        condition = np.uint64(paths.slot[at])
+        scratch.feature[condition] = trees.nodes[at].feature
+        scratch.mask[condition] |= bits[at]
+        scratch.met[condition] |= bits[at] * ((node >= root) & (child != node + 1))
         child, node = node, int64(paths.parent[at])
 
 

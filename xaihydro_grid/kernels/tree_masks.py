@@ -15,6 +15,7 @@ from .words import load, store, word_rows, zero_flags, zeros
 
 MAX_LEAVES = 64
 BUNDLE = FLAGS
+_AT_ONCE = 4
 
 
 class Masks(NamedTuple):
@@ -60,6 +61,20 @@ def _leaf_value(value: Array, tree: int, leaf_bit: int) -> float:
     return value[np.uint64(tree), np.uint64(trailing_zeros(leaf_bit))]
 
 
+@inner_kernel
+def _sum_leaves(value: Array, reached: Array, first: Any, trees: int) -> tuple[float, float, float, float]:
+    """Sum a set of trees for _AT_ONCE alternatives, as the end of this loop is mispredicted."""
+    a = b = c = d = 0.0
+    while trees:
+        tree: Any = np.uint64(trailing_zeros(trees))
+        a += _leaf_value(value, tree, reached[first, tree])
+        b += _leaf_value(value, tree, reached[first + np.uint64(1), tree])
+        c += _leaf_value(value, tree, reached[first + np.uint64(2), tree])
+        d += _leaf_value(value, tree, reached[first + np.uint64(3), tree])
+        trees &= trees - 1
+    return a, b, c, d
+
+
 @kernel
 def _list_members(group_of: Array, n_groups: int) -> tuple[Array, Array]:
     """The features group by group, with those in no group as a last one, and where each group starts."""
@@ -80,9 +95,11 @@ def predict_replaced(
     """Fill (row, alternative, group) ``out``. ``group_of`` gives each feature's group, or -1."""
     (n_rows, n_alternatives, n_groups), first = out.shape, masks.first
     members, group_starts = _list_members(group_of, n_groups)
-    ruled_out_by, reached = word_rows(n_groups + 1), word_rows(n_alternatives)
-    own_value = np.empty(BUNDLE)
-    out[:] = 0
+    ruled_out_by, reached = word_rows(n_groups + 1), word_rows(n_alternatives + _AT_ONCE)
+    own_value, totals = np.empty(BUNDLE), np.empty((n_alternatives + _AT_ONCE) * n_groups)
+    reached[:] = 1
+    results = out.reshape(n_rows, n_alternatives * n_groups)
+    results[:] = 0
     for bundle in range(len(masks.value)):
         allowed, value = masks.allowed[bundle], masks.value[bundle]
         for r in range(n_rows):
@@ -102,23 +119,23 @@ def predict_replaced(
                 others_allow, always = own_leaf | (load(ruled_out_by, g) & ~twice), own_leaf
                 start, stop = group_starts[g], group_starts[g + 1]
                 feature, column = members[start], np.uint64(min(g, donors.shape[2] - 1))
+                lowest, is_alone = first[feature], stop - start == 1
                 for a in range(n_alternatives):
                     donor = np.uint64(donors[r, a, column])
-                    leaves = others_allow & load(allowed, first[feature] + pool[donor, feature])
-                    for m in range(start + np.uint64(1), stop):
-                        leaves = leaves & load(allowed, first[members[m]] + pool[donor, members[m]])
+                    leaves = others_allow & load(allowed, lowest + pool[donor, feature])
+                    if not is_alone:
+                        for m in range(start + np.uint64(1), stop):
+                            leaves = leaves & load(allowed, first[members[m]] + pool[donor, members[m]])
                     store(reached, a, leaves)
                     always = always & leaves
                 changing = zero_flags(always)  # in most trees no alternative leaves the row's own leaf
-                for a in range(0, n_alternatives, 2):  # two at a time: the end of this loop is mispredicted
-                    left, one, other = changing, own_total, own_total
-                    while left:
-                        t: Any = np.uint64(trailing_zeros(left))
-                        one += _leaf_value(value, t, reached[a, t]) - own_value[t]
-                        other += (
-                            _leaf_value(value, t, reached[min(a + 1, n_alternatives - 1), t]) - own_value[t]
-                        )
-                        left &= left - 1
-                    out[r, a, g] += one
-                    if a + 1 < n_alternatives:
-                        out[r, a + 1, g] += other
+                unchanged, left = 0.0, changing
+                while left:
+                    unchanged += own_value[np.uint64(trailing_zeros(left))]
+                    left &= left - 1
+                for a in range(0, n_alternatives, _AT_ONCE):
+                    sums = _sum_leaves(value, reached, np.uint64(a), changing)
+                    for k in range(_AT_ONCE):
+                        totals[np.uint64((a + k) * n_groups + g)] = own_total + (sums[k] - unchanged)
+            for k in range(results.shape[1]):
+                results[r, k] += totals[k]

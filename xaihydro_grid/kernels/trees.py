@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .intrinsics import LANES, count_lower
 from .jit import Array, inner_kernel, kernel
 
 #: A split sends the codes from ``low`` to ``high`` left. Where ``low`` is IN_SET, it sends left the codes
@@ -61,12 +62,38 @@ class Paths(NamedTuple):
     slot: Array
 
 
+@inner_kernel
+def _search(edges: Array, values: Array, pivots: Array, below: Array) -> None:
+    """Count the sorted edges below each value.
+
+    One vector of pivots narrows the search and one of edges ends it. In between all values bisect in step:
+    no branch to mispredict, and no load waits for another.
+    """
+    remaining, by_vectors = len(edges), len(edges) >= LANES
+    if by_vectors:
+        remaining = -(-len(edges) // LANES)
+        for k in range(LANES):
+            pivots[k] = edges[min((k + 1) * remaining, len(edges)) - 1]
+        for r in range(len(values)):
+            below[r] = min(count_lower(pivots, 0, values[r]) * remaining, len(edges) - remaining)
+    else:
+        below[:] = 0
+    while remaining > LANES * by_vectors:
+        half = (remaining + 1) // 2
+        for r in range(len(values)):
+            below[r] += half * (edges[np.uint32(below[r] + half - 1)] < values[r])
+        remaining -= half
+    for r in range(len(values) * by_vectors):
+        start = min(np.int64(below[r]), len(edges) - LANES)
+        below[r] = start + count_lower(edges, start, values[r])
+
+
 @kernel
 def encode(rows: Array, coding: Coding, codes: Array) -> None:
     """Fill (feature, row) ``codes`` from (row, feature) values."""
     chunk = 256
     values = np.empty(chunk)
-    below = np.empty(chunk, np.uint32)
+    below, pivots = np.empty(chunk, np.uint32), np.empty(LANES)
     for start in range(0, len(rows), chunk):
         count = min(chunk, len(rows) - start)
         for feature in range(rows.shape[1]):
@@ -81,14 +108,7 @@ def encode(rows: Array, coding: Coding, codes: Array) -> None:
                 if value == coding.missing[feature]:
                     value = np.float64(np.nan)
                 values[r] = np.trunc(value) if is_class and coding.truncate_classes else value
-                below[r] = 0
-            # All rows bisect in step: no branch to mispredict, and no load waits for another.
-            remaining = len(edges)
-            while remaining:
-                half = (remaining + 1) // 2
-                for r in range(count):
-                    below[r] += half * (edges[np.uint32(below[r] + half - 1)] < values[r])
-                remaining -= half
+            _search(edges, values[:count], pivots, below)
             for r in range(count):
                 place = np.int64(below[r])
                 if is_class and place < len(edges) and edges[place] != values[r]:
