@@ -4,6 +4,7 @@ python -m benchmarks.jobs [throughput] [memory] [global] [afterwards]
 """
 
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from xaihydro_grid.models.base import Background
 from .data import boosted, grid, table
 
 N_TIMES = 1000
+ROUNDS = 3
 BACKGROUND = table(1000, seed=2)[0]
 #: name: (workers, dask's settings)
 CLUSTERS = {"one worker": (1, {}), "two workers": (2, {}), "--workers 2": (2, WORKER_SETTINGS)}
@@ -74,6 +76,9 @@ def file_to_file(model, source, target, workers):
     def job():
         xg.save(explain(xr.open_zarr(source, consolidated=False).X), target, overwrite=True)
 
+    if workers in (1, "one worker") and hasattr(os, "sched_setaffinity"):
+        # Or the scheduler and Zarr's threads would have a second core to themselves.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with ExitStack() as stack:
         if workers in CLUSTERS:
             count, settings = CLUSTERS[workers]
@@ -106,19 +111,32 @@ def throughput(folder):
     write_input(large, 10_000)
     write_input(small, 1000)
     write_input(wet, 10_000, land=0.1)
-    bare = apart(kernels_alone, model, large)
-    print(f"10 million rows: the SHAP kernels alone take {bare:.1f} s")
-    one, memory = apart(file_to_file, model, large, folder / "out.zarr", 1)
-    print(f"  Zarr to Zarr, one thread: {one:.1f} s, {one / bare:.2f} times the kernels; {memory:.2f} GiB")
-    for label, workers, name in [
-        ("two threads", 2, "out.zarr"),
-        *((name, name, "out.zarr") for name in CLUSTERS),
-        ("two threads, NetCDF", 2, "out.nc"),
+    runs = {
+        "one thread": (large, "out.zarr", 1),
+        "two threads": (large, "out.zarr", 2),
+        "two threads, NetCDF": (large, "out.nc", 2),
+        **{name: (large, "out.zarr", name) for name in CLUSTERS},
+        "a tenth of the cells": (small, "small-out.zarr", 1),
+    }
+    bare, found = [], {label: [] for label in runs}
+    for _ in range(ROUNDS):  # in turns, so that a slow minute of the machine falls on all alike
+        bare.append(apart(kernels_alone, model, large))
+        for label, (source, name, workers) in runs.items():
+            found[label].append(apart(file_to_file, model, source, folder / name, workers))
+    seconds, peaks = ({label: np.array(found[label])[:, k] for label in runs} for k in range(2))
+
+    def spread(values):
+        return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+    print(f"10 million rows, as median (range) of {ROUNDS}: the SHAP kernels alone take {spread(bare)} s")
+    for label in runs:
+        print(f"  {label}: {spread(seconds[label])} s; {peaks[label].max():.2f} GiB")
+    print(f"  one thread takes {spread(seconds['one thread'] / bare)} times the kernels")
+    for fast, slow in [
+        *((label, "one thread") for label in runs if label not in ("one thread", "one worker")),
+        ("two workers", "one worker"),
     ]:
-        seconds, peak = apart(file_to_file, model, large, folder / name, workers)
-        print(f"  {label}: {seconds:.1f} s, {one / seconds:.2f} times faster; {peak:.2f} GiB")
-    seconds, peak = apart(file_to_file, model, small, folder / "out.zarr", 1)
-    print(f"  ten times the cells: {one / seconds:.1f} times as long, {memory / peak:.2f} times the memory")
+        print(f"  {fast}: {spread(seconds[slow] / seconds[fast])} times faster than {slow}")
     print(
         f"  with nine cells in ten ocean: {apart(file_to_file, model, wet, folder / 'out.zarr', 1)[0]:.1f} s"
     )
