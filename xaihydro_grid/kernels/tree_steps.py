@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intrinsics import trailing_zeros
+from .intrinsics import FLAGS, trailing_zeros
 from .jit import Array, inner_kernel, int64, kernel
 from .row_sets import SET_ROWS, going_left, sort_rows, with_codes
-from .trees import Paths, Trees, goes_left
+from .trees import Paths, Trees, flags_going_left
 from .words import count_all_bits, load, store, word_rows, zeros
 
 #: A set of the values between which a feature steps is one word.
@@ -35,12 +35,16 @@ class _Path(NamedTuple):
 @kernel
 def _values_going_left(trees: Trees, values: Array) -> Array:
     """For each split, the set of its feature's (feature, value) codes that go left."""
-    result = np.zeros(len(trees.nodes), np.int64)
+    result, padded = np.zeros(len(trees.nodes), np.int64), np.zeros((len(values), 2 * FLAGS), values.dtype)
+    padded[:, : values.shape[1]] = values
+    halves = padded.reshape(-1, FLAGS)
     for i in range(len(trees.nodes)):
         node = trees.nodes[i]
         if node.right != i:
-            for k in range(values.shape[1]):
-                result[i] |= int64(goes_left(node, trees.sets, values[node.feature, k])) << k
+            for half in range(2):
+                result[i] |= (
+                    flags_going_left(node, trees.sets, halves, 2 * node.feature + half) << half * FLAGS
+                )
     return result
 
 
@@ -69,7 +73,7 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
     """
     (n_features, n_rows), n_values, n_depths = codes.shape, values.shape[1], paths.depth.max() + 1
     first, first_step = first + np.arange(len(first)), np.arange(n_features + 1) * (n_values + 1)
-    below, steps_below, result = word_rows(first[-1]), word_rows(first_step[-1]), np.zeros(values.shape)
+    below, stepping, result = word_rows(first[-1]), word_rows(first_step[-1]), np.zeros(values.shape)
     path = _Path(
         word_rows(int64(n_depths)),
         word_rows(int64(n_depths)),
@@ -83,7 +87,9 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
     for start in range(0, n_rows, SET_ROWS):
         count = min(SET_ROWS, n_rows - start)
         sort_rows(codes, start, count, first, below)
-        sort_rows(upper, start, count, first_step, steps_below)
+        sort_rows(upper, start, count, first_step, stepping)
+        for step in range(len(stepping) - 1):
+            store(stepping, step, with_codes(stepping, step, step))
         for i in range(len(trees.nodes)):
             split = int64(paths.parent[i])
             if split >= 0:
@@ -105,6 +111,6 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
                 while crossing:
                     k = trailing_zeros(crossing)
                     step, crossing = first_step[feature] + k, crossing & (crossing - 1)
-                    n_stepping = count_all_bits(meet_others & with_codes(steps_below, step, step))
+                    n_stepping = count_all_bits(meet_others & load(stepping, step))
                     result[feature, k] += trees.value[i] * (n_stepping * (1 - 2 * (failing >> k & 1)))
     return result

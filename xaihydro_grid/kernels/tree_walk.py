@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .intrinsics import FLAGS, range_flags, trailing_zeros
-from .jit import Array, inner_kernel, int64, kernel
-from .trees import IN_SET, Trees, goes_left
+from .intrinsics import FLAGS, trailing_zeros
+from .jit import Array, int64, kernel
+from .trees import Trees, flags_going_left, goes_left
 
 #: Rows that walk together: enough to hide the wait for each node, few enough to stay in the cache.
 _WALKS = 4096
@@ -34,14 +34,6 @@ def predict(trees: Trees, codes: Array) -> Array:
                     kept = np.uint32(kept + (nodes[following].right != following))
                 count = int64(kept)
     return totals
-
-
-@inner_kernel
-def _class_flags(sets: Array, first: int, changed: Array, line: int) -> int:
-    flags = 0
-    for k in range(FLAGS):
-        flags |= sets[first + changed[line, k]] << k
-    return flags
 
 
 @kernel
@@ -93,11 +85,7 @@ def predict_replaced(
                         tested = np.uint64(node.feature)
                         g, is_left = group_of[tested], goes_left(node, sets, codes[start + r, tested])
                         if g >= 0 and (group < 0 or group == g):
-                            line = r * n_features + node.feature
-                            if node.low == IN_SET:
-                                left = _class_flags(sets, int64(node.high), changed, line)
-                            else:
-                                left = range_flags(changed, line, node.low, node.high)
+                            left = flags_going_left(node, sets, changed, r * n_features + node.feature)
                             if group < 0:
                                 leaving = following[g] & (left ^ -int64(is_left))
                                 following[g] ^= leaving

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intrinsics import LANES, count_lower
+from .intrinsics import FLAGS, LANES, count_lower, range_flags
 from .jit import Array, inner_kernel, kernel
 
 #: A split sends the codes from ``low`` to ``high`` left. Where ``low`` is IN_SET, it sends left the codes
@@ -121,6 +121,17 @@ def goes_left(node: Any, sets: Array, code: int) -> bool:
     if node.low == IN_SET:
         return sets[node.high + code]
     return (node.low <= code) & (code <= node.high)
+
+
+@inner_kernel
+def flags_going_left(node: Any, sets: Array, codes: Array, line: int) -> int:
+    """Bit k says whether ``codes[line, k]`` goes left, on lines of FLAGS."""
+    if node.low != IN_SET:
+        return range_flags(codes, line, node.low, node.high)
+    flags = 0
+    for k in range(FLAGS):
+        flags |= sets[node.high + np.int64(codes[line, k])] << k
+    return flags
 
 
 @kernel
