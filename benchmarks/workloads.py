@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from lightgbm import LGBMRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.neural_network import MLPRegressor
 from xgboost import XGBRegressor
 
 import xaihydro_grid as xg
@@ -106,15 +107,15 @@ def ale(model=None, n_features=12, n_cells=40, n_times=3650):
     return Race(y.size, _explain(model, X, None, xg.ALE(), "ale"), {"effector": rival}, 0.1, inner_slopes)
 
 
-def pdp():
-    X, y = grid(10, 3650)
-    grids = list(_explain(boosted(), X, None, xg.PDP(), "pdp_x")())
-    rival = _loop(peers.sklearn_pdp, boosted(), by_cell(X), grids)
-    return Race(y.size, _explain(boosted(), X, None, xg.PDP(), "pdp"), {"scikit-learn": rival})
+def pdp(model=None, n_cells=10, n_times=3650):
+    (X, y), model = grid(n_cells, n_times), model or boosted()
+    grids = list(_explain(model, X, None, xg.PDP(), "pdp_x")())
+    rival = _loop(peers.sklearn_pdp, model, by_cell(X), grids)
+    return Race(y.size, _explain(model, X, None, xg.PDP(), "pdp"), {"scikit-learn": rival})
 
 
-def model_free():
-    X, y = grid(40, 3650)
+def model_free(n_times=3650):
+    X, y = grid(40, n_times)
     rival = _loop(peers.scipy_measures, by_cell(X), by_cell(y))
     # The peers split the first feature's ties among classes, which we never do.
     return Race(
@@ -139,11 +140,11 @@ def interactions():
     )
 
 
-def lime():
-    X, _ = grid(2, 3650)
+def lime(model=None):
+    (X, _), model = grid(2, 3650), model or boosted()
     chosen, cells = X.time.isin(X.time[:100]), by_cell(X)
-    ours = _explain(boosted(), X, None, xg.LIME(), "lime_effect", where=chosen)
-    rival = _loop(peers.lime_tabular, boosted(), [rows[:100] for rows in cells], cells)
+    ours = _explain(model, X, None, xg.LIME(), "lime_effect", where=chosen)
+    rival = _loop(peers.lime_tabular, model, [rows[:100] for rows in cells], cells)
     # The neighbourhoods differ: ours stays in the observed range, which the first feature's zeros bound.
     return Race(200, ours, {"lime": rival}, 0.3, lambda v: v[:, :100, 1:])
 
@@ -247,6 +248,14 @@ def _deep():
     return XGBRegressor(n_estimators=100, max_depth=10, learning_rate=0.1, n_jobs=1).fit(*table(100_000))
 
 
+def _linear():
+    return LinearRegression().fit(*table(1000))
+
+
+def _network():
+    return MLPRegressor(hidden_layer_sizes=(64, 32), max_iter=50, random_state=0).fit(*table(5000))
+
+
 #: name: (what, must, aim, the race)
 HEADLINE = {
     "A": (
@@ -297,4 +306,16 @@ WIDTH = {
     "ale-deep": ("ALE, depth 10", 1, 10, lambda: ale(_deep(), n_cells=10)),
     "ale-stumps": ("ALE, stumps", 1, 10, lambda: ale(boosted(max_depth=1))),
     "ale-one": ("ALE, one cell", 1, 10, lambda: ale(n_cells=1)),
+    "ale-monthly": ("ALE, 480 time steps", 1, 10, lambda: ale(n_times=480)),
+    "pdp-deep": ("PDP, depth 10", 1, 10, lambda: pdp(_deep(), n_cells=2)),
+    "pdp-monthly": ("PDP, 480 time steps", 1, 10, lambda: pdp(n_times=480)),
+    "measures-monthly": ("Seven model-free measures, 480 time steps", 1, 10, lambda: model_free(480)),
+    "permute-linear": ("Permutation, linear", 1, 10, lambda: permutation(model=_linear(), n_cells=40)),
+    "ale-linear": ("ALE, linear", 1, 10, lambda: ale(_linear())),
+    "pdp-linear": ("PDP, linear", 1, 10, lambda: pdp(_linear(), n_cells=40)),
+    "lime-linear": ("LIME, linear", 1, 10, lambda: lime(_linear())),
+    "lime-deep": ("LIME, depth 10", 1, 10, lambda: lime(_deep())),
+    "permute-network": ("Permutation, a network", 1, 10, lambda: permutation(model=_network())),
+    "ale-network": ("ALE, a network", 1, 10, lambda: ale(_network())),
+    "pdp-network": ("PDP, a network", 1, 10, lambda: pdp(_network())),
 }

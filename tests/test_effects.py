@@ -62,6 +62,15 @@ def test_fast_replacement_equals_predicting(seed, kind, groups, one_donor):
         assert means[a % 20, g] == pytest.approx(estimator.predict(changed).mean(), abs=1e-5)
 
 
+@given(seed=st.integers(0, 10**6), kind=KINDS, n_rows=st.sampled_from([700, 2048, 4200]))
+def test_many_rows_are_predicted_to_the_bits_of_one(seed, kind, n_rows):
+    estimator, data, rng = fitted_with_gaps(kind, seed)
+    rows, model = rng.choice(data[: rng.integers(1, 500)], n_rows), read_model(estimator).predictor
+    found = model.predict(rows)
+    np.testing.assert_allclose(found, estimator.predict(rows), atol=1e-5)
+    assert found[-20:].tolist() == [model.predict(row[None])[0] for row in rows[-20:]]
+
+
 @given(
     seed=st.integers(0, 10**6),
     kind=KINDS,

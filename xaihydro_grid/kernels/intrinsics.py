@@ -109,18 +109,19 @@ def count_lower(_: Any, values: Any, start: Any, bound: Any) -> Any:
 
 
 @intrinsic
-def unpack_digits(_: Any, table: Any, row: Any, words: Any) -> Any:
-    """Fill a row of 64 bytes: byte k gets bit k of each word, as its binary digits from the lowest on."""
+def unpack_digits(_: Any, table: Any, row: Any, words: Any, column: Any) -> Any:
+    """Fill a row of 64 integers: digit d of integer k is bit k of ``words[d, column]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(8), 64)
+        vector = ir.VectorType(ir.IntType(table.dtype.bitwidth), 64)
         total = vector(None)
-        for k in range(words.count):
-            bits = builder.bitcast(builder.extract_value(args[2], k), ir.VectorType(ir.IntType(1), 64))
-            total = builder.or_(total, builder.select(bits, vector([1 << k] * 64), vector(None)))
+        for digit in range(table.dtype.bitwidth):
+            word = builder.load(_address(context, builder, words, args[2], [args[3].type(digit), args[3]]))
+            bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
+            total = builder.or_(total, builder.select(bits, vector([1 << digit] * 64), vector(None)))
         builder.store(total, row_address(context, builder, table, args[0], args[1], 64), align=1)
 
-    return types.void(table, types.int64, types.UniTuple(types.int64, words.count)), generate
+    return types.void(table, types.int64, words, types.int64), generate
 
 
 @intrinsic

@@ -7,9 +7,14 @@ import numpy as np
 from .intrinsics import FLAGS
 from .jit import Array, inner_kernel
 from .trees import IN_SET
-from .words import load, store, zeros
+from .words import load, store, zero_flags, zeros
 
 SET_ROWS = 64 * FLAGS
+
+
+@inner_kernel
+def is_empty(rows: Any) -> bool:
+    return zero_flags(rows) == (1 << FLAGS) - 1
 
 
 @inner_kernel

@@ -1,4 +1,4 @@
-"""Predictions of trees with at most 64 leaves, for thousands of rows at once.
+"""Predictions of trees, for thousands of rows at once.
 
 Rows go down a tree as sets, and each binary digit of the number of a row's leaf is gathered as a set too.
 """
@@ -7,12 +7,14 @@ import numpy as np
 
 from .intrinsics import FLAGS, trailing_zeros, unpack_digits
 from .jit import Array, inner_kernel, int64, kernel
-from .row_sets import SET_ROWS, going_left, sort_rows
-from .tree_masks import BUNDLE, MAX_LEAVES
+from .row_sets import SET_ROWS, going_left, is_empty, sort_rows
 from .trees import Trees
 from .words import load, store, word_rows, zeros
 
-_DIGITS = 6
+#: The trees whose leaves are looked up in one pass over the rows.
+_BUNDLE = 32
+#: In trees of up to this many leaves, looking for branches that no row takes costs more than it saves.
+_FEW_LEAVES = 64
 
 
 @inner_kernel
@@ -22,73 +24,80 @@ def _number_leaves(
     first: Array,
     below: Array,
     waiting: Array,
-    numbers: Array,
+    resume: Array,
     digits: Array,
     value: Array,
 ) -> None:
-    """Fill ``digits`` for one tree, and each leaf's ``value``. Rows that went right are kept ``waiting``."""
-    for digit in range(_DIGITS):
+    """Fill ``digits`` for one tree, and the ``value`` of each leaf that rows reach.
+
+    Rows that went right are kept ``waiting``, and ``resume`` has their node and their number so far.
+    """
+    for digit in range(len(digits)):
         store(digits, digit, zeros())
-    rows, n_waiting, n_leaves = ~zeros(), 0, 0
-    for i in range(np.uint64(trees.starts[tree]), np.uint64(trees.starts[tree + 1])):
-        node = trees.nodes[i]
+    rows, i, n_waiting, number = ~zeros(), int64(trees.starts[tree]), 0, 0
+    prunes = len(value) > _FEW_LEAVES
+    while True:
+        node = trees.nodes[np.uint64(i)]
         if node.right != i:
             left = going_left(node, trees.sets, first, below)
-            store(waiting, n_waiting, rows & ~left)
-            numbers[n_waiting] = n_leaves
-            rows, n_waiting = rows & left, n_waiting + 1
+            left, right = rows & left, rows & ~left
+            if prunes and is_empty(left):
+                i = int64(node.right)
+                continue
+            store(waiting, n_waiting, right)
+            resume[np.uint64(n_waiting), 0], resume[np.uint64(n_waiting), 1] = node.right, number
+            rows, i, n_waiting = left, i + 1, n_waiting + (not (prunes and is_empty(right)))
             continue
-        value[n_leaves] = trees.value[i]
-        n_leaves += 1
-        if n_waiting:  # these rows bear the number of their split's first leaf, and now get the next one
-            n_waiting -= 1
-            rows, changes = load(waiting, n_waiting), numbers[n_waiting] ^ n_leaves
-            while changes:
-                digit = trailing_zeros(changes)
-                store(digits, digit, load(digits, digit) ^ rows)
-                changes &= changes - 1
+        value[np.uint64(number)] = trees.value[np.uint64(i)]
+        if not n_waiting:
+            break
+        n_waiting, number = n_waiting - 1, number + 1
+        rows, i = load(waiting, n_waiting), resume[np.uint64(n_waiting), 0]
+        changes = resume[np.uint64(n_waiting), 1] ^ number
+        while changes:
+            digit = trailing_zeros(changes)
+            store(digits, digit, load(digits, digit) ^ rows)
+            changes &= changes - 1
 
 
 @inner_kernel
 def _add_leaves(leaves: Array, value: Array, totals: Array) -> None:
     """Add the values of (tree, row) ``leaves``, for four rows at a time so that no sum waits for itself."""
     for r in range(0, 64, 4):
-        a = b = c = d = 0.0
-        for tree in range(BUNDLE):
+        a, b, c, d = totals[r], totals[r + 1], totals[r + 2], totals[r + 3]
+        for tree in range(_BUNDLE):
             a += value[tree, leaves[tree, r]]
             b += value[tree, leaves[tree, r + 1]]
             c += value[tree, leaves[tree, r + 2]]
             d += value[tree, leaves[tree, r + 3]]
-        for k, total in enumerate((a, b, c, d)):
-            totals[r + k] += total
+        totals[r], totals[r + 1], totals[r + 2], totals[r + 3] = a, b, c, d
 
 
 @kernel
-def predict(trees: Trees, first: Array, codes: Array) -> Array:
+def predict(trees: Trees, first: Array, codes: Array, number_type: np.dtype) -> Array:
     """The sum of the leaves that each row of (feature, row) ``codes`` reaches.
 
-    ``first`` and the order of additions are as in ``tree_masks``, so a replacement that changes no leaf
-    changes no bit.
+    ``first`` is where each feature's codes start, and ``number_type`` holds the number of any leaf. The
+    order of additions is that of ``tree_walk``, so that both give the same bits.
     """
     n_trees, n_rows = len(trees.starts) - 1, codes.shape[1]
     totals = np.zeros(n_rows + 64)
     first = first + np.arange(len(first))
-    below, digits = word_rows(first[-1]), word_rows(int64(_DIGITS))
-    waiting, numbers = word_rows(int64(MAX_LEAVES)), np.empty(MAX_LEAVES, np.int64)
-    leaves, value = np.empty((FLAGS, BUNDLE, 64), np.uint8), np.empty((BUNDLE, MAX_LEAVES))
+    most = int64((trees.starts[1:] - trees.starts[:-1]).max() // 2 + 1)
+    leaves, value = np.empty((FLAGS, _BUNDLE, 64), number_type), np.empty((_BUNDLE, most))
+    below, digits = word_rows(first[-1]), word_rows(8 * leaves.itemsize)
+    waiting, resume = word_rows(most), np.empty((most, 2), np.int64)
     for start in range(0, n_rows, SET_ROWS):
         count = min(SET_ROWS, n_rows - start)
         sort_rows(codes, start, count, first, below)
-        for bundle in range(0, n_trees, BUNDLE):
-            for tree in range(BUNDLE):
+        for bundle in range(0, n_trees, _BUNDLE):
+            for tree in range(_BUNDLE):
                 if bundle + tree < n_trees:
-                    _number_leaves(trees, bundle + tree, first, below, waiting, numbers, digits, value[tree])
+                    _number_leaves(trees, bundle + tree, first, below, waiting, resume, digits, value[tree])
                 else:
                     value[tree] = 0
                 for w in range((count + 63) // 64):
-                    column = digits[:, w]
-                    words = column[0], column[1], column[2], column[3], column[4], column[5]
-                    unpack_digits(leaves, w * BUNDLE + tree, words)
+                    unpack_digits(leaves, w * _BUNDLE + tree, digits, w)
             for w in range((count + 63) // 64):
                 _add_leaves(leaves[w], value, totals[start + 64 * w :])
     return totals[:n_rows]

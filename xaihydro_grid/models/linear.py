@@ -1,5 +1,6 @@
 """A linear model, for which everything has a closed form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +45,12 @@ class Linear(Predictor):
         result -= own[:, None]
         result += self.predict(rows)[:, None, None]
         return result
+
+    def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
+        self.predict(rows)  # which refuses missing values
+        counts = np.array([np.bincount(ends, minlength=len(pool)) for ends in upper.T])
+        steps = np.diff(pool.astype(float), axis=0, prepend=pool[:1]) * self.coefficients
+        return counts * steps[:, columns].T
 
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         return super().mean_replaced(rows.mean(axis=0, dtype=float)[None], pool, groups)

@@ -22,6 +22,8 @@ _MAX_MASK_BYTES = 2**28
 _HUGE_TREE = 2000
 _ROWS_AT_ONCE = 4096
 _NO_FOCUS = -1
+#: The rows for each node of a tree at which sets of rows break even: in predicting, and in summing steps.
+_SETS_TO_PREDICT, _SETS_OVER_MASKS, _SETS_OVER_WALKS = 0.4, 4.5, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +66,10 @@ class TreeSum(Predictor):
         return codes
 
     def predict(self, rows: Array) -> Array:
-        if self._is_small:
-            return self.intercept + tree_bits.predict(self.trees, self._first_codes, self.encode(rows))
-        return self.intercept + tree_walk.predict(self.trees, self.encode(rows).T.copy())
+        codes, number_type = self.encode(rows), np.min_scalar_type(np.diff(self.trees.starts).max() // 2)
+        if number_type.itemsize <= 2 and self._sets_pay(len(rows), _SETS_TO_PREDICT):
+            return self.intercept + tree_bits.predict(self.trees, self._first_codes, codes, number_type)
+        return self.intercept + tree_walk.predict(self.trees, codes.T.copy())
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         result = np.empty((len(rows), donors.shape[1], len(groups)))
@@ -84,7 +87,8 @@ class TreeSum(Predictor):
         return result
 
     def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
-        if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows)):
+        rows_a_node = _SETS_OVER_MASKS if self._is_small else _SETS_OVER_WALKS
+        if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows), rows_a_node):
             return super().sum_steps(rows, pool, upper, columns)
         codes, paths = self.encode(rows), structure.trace_paths(self.trees.nodes)
         steps = np.zeros_like(codes)
@@ -93,9 +97,8 @@ class TreeSum(Predictor):
             columns
         ]
 
-    def _sets_pay(self, n_rows: int) -> bool:
+    def _sets_pay(self, n_rows: int, rows_a_node: float) -> bool:
         """Whether visiting every node with sets of rows is quicker than following each row, and fits."""
-        rows_a_node = 4.5 if self._is_small else 0.75  # where the two were measured to break even
         return (
             min(n_rows, SET_ROWS) * (len(self.trees.starts) - 1) >= rows_a_node * len(self.trees.nodes)
             and self._first_codes[-1] * SET_ROWS // 8 <= _MAX_MASK_BYTES
