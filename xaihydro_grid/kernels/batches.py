@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from .jit import Array
 
-#: The most values (rows times features) that one call of a model is given.
-BATCH_VALUES = 2**21
+#: The most values (rows times features) that one call of a model is given. Larger calls leave the cache.
+CALL_VALUES = 2**18
+#: The most predictions that a method holds at once.
+HELD_VALUES = 2**24
 
 
-def batches(count: int, values_each: int) -> Iterator[slice]:
-    """Split ``range(count)`` so that each part holds a bounded number of values."""
-    return slices(count, max(1, BATCH_VALUES // max(1, values_each)))
+def batches(count: int, values_each: int, most: int = CALL_VALUES) -> Iterator[slice]:
+    """Split ``range(count)`` so that each part holds at most so many values, or one item."""
+    return slices(count, max(1, most // max(1, values_each)))
 
 
 def slices(count: int, size: int) -> Iterator[slice]:

@@ -61,16 +61,15 @@ def sampled_shapley(
     sample = _balanced_sample(scores, n_pairs, rng)
     anchors = background[rng.permutation(len(background))[:_ANCHORS]]
 
-    def credits(ends: Array, walks: Array) -> Array:
+    def credits(ends: Array, last: Array, walks: Array) -> Array:
         result = np.empty((len(ends), len(walks), n_features))
-        last = predict(ends)[:, None]
         for part in batches(len(walks), len(ends) * 2 * n_features**2):
             some = walks[part]
             between = walk_predictions(predict, ends[:, None], partners[some], orders[some])
-            result[:, part] = walk_credits(start[some], between, last, orders[some])
+            result[:, part] = walk_credits(start[some], between, last[:, None], orders[some])
         return result
 
-    control = credits(anchors, np.arange(len(source))).mean(axis=0)
+    control = credits(anchors, predict(anchors), np.arange(len(source))).mean(axis=0)
     correction = control.mean(axis=0) - control[sample]
     # A regression on the background rows removes what little imbalance is left, and tells the error.
     drawn = scores[sample] if n_pairs >= 2 * (n_features + 1) else np.empty((n_pairs, 0))
@@ -78,9 +77,9 @@ def sampled_shapley(
     slopes = np.linalg.pinv(drawn - imbalance, rtol=1e-4)
     weights = 1 / n_pairs - imbalance @ slopes
     noise = np.square(weights).sum() / (n_pairs - 1 - np.trace(slopes @ (drawn - imbalance)))
-    values, errors = np.empty(rows.shape), np.empty(rows.shape)
+    values, errors, predictions = np.empty(rows.shape), np.empty(rows.shape), predict(rows)
     for part in batches(len(rows), n_pairs * 2 * n_features**2):
-        estimates = credits(rows[part], sample) + correction
+        estimates = credits(rows[part], predictions[part], sample) + correction
         values[part] = weights @ estimates
         unexplained = (
             estimates - estimates.mean(axis=1, keepdims=True) - (drawn - imbalance) @ (slopes @ estimates)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from ..kernels.batches import batches
+from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.jit import Array
 from ..kernels.losses import LOSSES, Sums, block_sums
 from .base import Method, Output, Result, check_choice, check_count, feature_columns
@@ -73,7 +73,7 @@ class PermutationImportance(Method):
         n_blocks = min(TIME_BLOCKS, n_rows)
         starts = np.linspace(0, n_rows, n_blocks + 1).astype(int)
         rise = np.zeros((1 + n_blocks, len(groups)))
-        for part in batches(self.repeats, n_rows * len(groups) // 8):
+        for part in batches(self.repeats, n_rows * len(groups), HELD_VALUES):
             # The first alternative is the row itself, so an unused feature scores exactly zero.
             donors = np.tile(np.arange(n_rows, dtype=np.int32), (1 + part.stop - part.start, 1))
             cell.rng.permuted(donors[1:], axis=1, out=donors[1:])

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..kernels import coalitions
-from ..kernels.batches import batches
+from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.jit import Array
 
 Groups = Sequence[Sequence[int]]
@@ -99,7 +99,7 @@ class Predictor(ABC):
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
         """The mean over ``rows`` with each group set to each row of ``pool``, as (donor, group)."""
         result = np.empty((len(pool), len(groups)))
-        for part in batches(len(pool), len(rows) * len(groups) // 8):
+        for part in batches(len(pool), len(rows) * len(groups), HELD_VALUES):
             replaced = self.predict_replaced(
                 rows, pool[part], every_donor(len(rows), len(pool[part])), groups
             )
