@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import integrate, stats
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from support import series
 
 import xaihydro_grid as xg
 
@@ -191,3 +192,15 @@ def test_agreement_is_friedmans_statistic_scaled(no_compute):
     assert lazy.values == pytest.approx([expected, 1, np.nan], nan_ok=True)
     with pytest.raises(ValueError, match="at least two"):
         xg.agreement(values.isel(measure=[0]))
+
+
+@pytest.mark.parametrize("scale", [1e-24, 3e17])
+def test_single_precision_rows_do_not_bound_the_scale_of_a_linear_models_measures(scale):
+    rows = np.random.default_rng(0).normal(size=(2000, 2)).astype("f4")
+    X, y, method = series(rows), series(rows @ [3.0, 1.0]), xg.Importance(["sfimp"])
+    plain, scaled = (
+        xg.explain(xg.fit(LinearRegression(), X, y * k, cv=None), X, y * k, methods=[method]).importance
+        / k**2
+        for k in (1, scale)
+    )
+    np.testing.assert_allclose(scaled, plain, rtol=1e-9)

@@ -39,7 +39,7 @@ class Model:
     """
 
     #: An object array, 0-d when pooled. Each entry is a Fitted, the Status of a cell without one, or a
-    #: function that gives either when it is first needed.
+    #: function that gives either when it is first needed, such as a LinearFolds.
     cells: xr.DataArray
     traits: Traits
     provenance: Mapping[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .jit import Array
 
-#: The most values (rows times features) that one call of a model is given. Larger calls leave the cache.
+#: The values (rows times features) that a batch gives a model in one call. Larger calls leave the cache.
 CALL_VALUES = 2**18
 #: The most predictions that a method holds at once.
 HELD_VALUES = 2**24

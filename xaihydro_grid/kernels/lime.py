@@ -65,9 +65,8 @@ def surrogate(
     design: Array, predictions: Array, weights: Array, width: float, most: int
 ) -> tuple[Array, float]:
     """Weighted least squares on at most ``most`` regressors, which LASSO selects, and its R²."""
-    products = _covariances(
-        design, predictions - predictions[0], weights
-    )  # a flat model is then exactly zero
+    changes = predictions - predictions[0]  # a flat model is then exactly zero
+    products = _covariances(design, changes, weights)
     coefficients = np.zeros(len(design))
     if products[-1, -1] == 0:
         return coefficients, 1.0

@@ -112,7 +112,7 @@ def _column_means(rows: Array) -> Array:
 
 @kernel
 def shapley(rows: Array, background: Array, terms: Array) -> Array:
-    """Each coefficient times the feature's distance from its background mean."""
+    """Each coefficient times the feature's distance from its background mean, rounded to the rows' type."""
     n_cells, n_rows, n = rows.shape
     result, span = np.empty((n_cells, n_rows * n), rows.dtype), _ROWS_AS_ONE * n
     for cell in range(n_cells):

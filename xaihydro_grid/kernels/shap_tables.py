@@ -15,7 +15,7 @@ from .trees import Paths, Trees
 #: Also bounds the float32 additions between two transfers to float64.
 _BATCH_FRAGMENTS = 256
 _BLOCK_ROWS = 8192
-#: The tables that are added in one pass over the rows.
+#: The tables that are added in one pass over the rows. ``_add_tables`` spells them out.
 _AT_ONCE = 4
 #: Rows take turns among so many counters, as neighbours often have one outcome and would wait for each other.
 _COUNTERS = 4
@@ -39,7 +39,7 @@ def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: 
 @inner_kernel
 def _next_batch(trees: Trees, paths: Paths, roots: Array, lane_of: Array, columns: Array) -> tuple[int, int]:
     """How many of these fragments fit in the tables and the lanes, and the lanes that they take."""
-    n_lanes, n_entries = len(lane_of) * (len(lane_of) <= LANES), 0
+    n_lanes, n_entries = len(lane_of) if len(lane_of) <= LANES else 0, 0
     for feature in range(len(lane_of)):  # a few features keep their order
         lane_of[feature] = feature if n_lanes else -1
     for lane in range(n_lanes):
@@ -73,7 +73,9 @@ def _list_outcomes(
         counts[explained[r], 0] |= 1  # which is why the background counts in twos
     n_outcomes = np.uint64(0)
     for k in range(size):
-        total = counts[k, 0] + counts[k, 1] + counts[k, 2] + counts[k, 3]
+        total = 0
+        for counter in range(_COUNTERS):
+            total += counts[k, counter]
         scratch.outcome[n_outcomes], scratch.n_rows[n_outcomes] = k, total >> 1
         n_outcomes += np.uint64(every | (total > 0))
     return int64(n_outcomes)
@@ -164,10 +166,10 @@ def add_shapley(
         first[:], n_entries = 0, 1
         for f in range(n_fragments):
             root, place = int64(roots[f]), f % _AT_ONCE
-            size, own = 1 << count_tests(paths, root), outcomes[place, : n_rows * one_block]
+            size, own = 1 << count_tests(paths, root), outcomes[place, : n_rows if one_block else 0]
             find_outcomes(trees, paths, bits, root, codes, int64(0), own)
             if one_block and holds_explained and n_rows == n_background:
-                others = own
+                others = own  # the background holds these rows and no more
             else:
                 others = theirs
                 find_outcomes(trees, paths, bits, root, background, int64(0), others)

@@ -15,6 +15,7 @@ from .words import load, store, word_rows, zero_flags, zeros
 
 MAX_LEAVES = 64
 BUNDLE = FLAGS
+#: The alternatives that ``_sum_leaves`` spells out.
 _AT_ONCE = 4
 
 

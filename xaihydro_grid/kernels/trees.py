@@ -78,14 +78,15 @@ def _search(edges: Array, values: Array, pivots: Array, below: Array) -> None:
             below[r] = min(count_lower(pivots, 0, values[r]) * remaining, len(edges) - remaining)
     else:
         below[:] = 0
-    while remaining > LANES * by_vectors:
+    while remaining > (LANES if by_vectors else 0):
         half = (remaining + 1) // 2
         for r in range(len(values)):
             below[r] += half * (edges[np.uint32(below[r] + half - 1)] < values[r])
         remaining -= half
-    for r in range(len(values) * by_vectors):
-        start = min(np.int64(below[r]), len(edges) - LANES)
-        below[r] = start + count_lower(edges, start, values[r])
+    if by_vectors:
+        for r in range(len(values)):
+            start = min(np.int64(below[r]), len(edges) - LANES)
+            below[r] = start + count_lower(edges, start, values[r])
 
 
 @kernel

@@ -90,6 +90,7 @@ class ALE(Method):
         for column in class_columns(self, self.categorical, cell.setup):
             if (size := np.count_nonzero(~np.isnan(bins.edges[column]))) > 1:
                 # The step between two neighbouring classes is the mean change over the rows of both.
+                # The last class wraps round to 0, which is no step.
                 following = np.where(np.isnan(cell.X[:, [column]]), 0, (bins.upper[:, [column]] + 1) % size)
                 both, count = changes[column] + summed(following, [column])[0], counts[column, :size]
                 curve = np.append(0, np.cumsum(both[1:size] / (count[:-1] + count[1:])))

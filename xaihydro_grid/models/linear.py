@@ -60,7 +60,7 @@ class Linear(Predictor):
 
     def shapley(self, rows: Array, background: Background) -> Array:
         others = Background(background.required_rows()[:, None])
-        return LinearStack(self.terms[None]).shapley(rows[:, None], others)[:, 0]
+        return LinearStack(self.terms[None]).shapley(rows[:, None].astype(float), others)[:, 0]
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))
@@ -84,6 +84,7 @@ class LinearStack(Predictor):
         return result.T
 
     def shapley(self, rows: Array, background: Background) -> Array:
+        """In the rows' own precision, which is the cube's, so they are not for further sums."""
         others = by_cell(background.required_rows())
         return linear.shapley(by_cell(rows), others, self.terms).swapaxes(0, 1)
 

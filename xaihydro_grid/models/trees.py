@@ -90,12 +90,10 @@ class TreeSum(Predictor):
         rows_a_node = _SETS_OVER_MASKS if self._is_small else _SETS_OVER_WALKS
         if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows), rows_a_node):
             return super().sum_steps(rows, pool, upper, columns)
-        codes, paths = self.encode(rows), structure.trace_paths(self.trees.nodes)
+        codes, values, paths = self.encode(rows), self.encode(pool), structure.trace_paths(self.trees.nodes)
         steps = np.zeros_like(codes)
         steps[columns] = upper.T
-        return tree_steps.sum_steps(self.trees, paths, self._first_codes, codes, self.encode(pool), steps)[
-            columns
-        ]
+        return tree_steps.sum_steps(self.trees, paths, self._first_codes, codes, values, steps)[columns]
 
     def _sets_pay(self, n_rows: int, rows_a_node: float) -> bool:
         """Whether visiting every node with sets of rows is quicker than following each row, and fits."""

@@ -20,7 +20,7 @@ _LINKS = {
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], "log"),
     **dict.fromkeys(["reg:logistic", "binary:logistic", "multi:softprob", "multi:softmax"], "logit"),
 }
-#: The types of labels that are unsigned, though they are written as signed.
+#: XGBoost's type codes for uint16, uint32 and uint64 labels, which it writes as signed.
 _UNSIGNED = (12, 14, 16)
 
 
