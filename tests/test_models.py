@@ -252,6 +252,8 @@ def test_raster_classes_are_mapped_to_category_codes(estimator):
     ("objective", "kind"), [("reg:squarederror", "trees"), ("binary:hinge", "black box")]
 )
 def test_raster_classes_of_any_integer_type(dtype, objective, kind, tmp_path):
+    if dtype in ("u2", "u4", "u8") and xgb.__version__.startswith("3.2."):
+        pytest.skip("XGBoost 3.2 cannot train on these types")
     labels = np.array([40, 10, min(np.iinfo(dtype).max // 2 + 1, 2**31), 70], dtype)
     codes = np.arange(len(X)) % 4
     frame = pd.DataFrame(X, columns=names(4)).assign(x2=pd.Categorical.from_codes(codes, labels))
