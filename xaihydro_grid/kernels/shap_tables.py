@@ -39,16 +39,14 @@ def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: 
 @inner_kernel
 def _next_batch(trees: Trees, paths: Paths, roots: Array, lane_of: Array, columns: Array) -> tuple[int, int]:
     """How many of these fragments fit in the tables and the lanes, and the lanes that they take."""
-    n_lanes, n_entries = len(lane_of) if len(lane_of) <= LANES else 0, 0
-    for feature in range(len(lane_of)):  # a few features keep their order
-        lane_of[feature] = feature if n_lanes else -1
-    for lane in range(n_lanes):
-        columns[lane] = lane
+    all_fit = len(lane_of) <= LANES  # then each feature is its own lane, and ``columns`` is not used
+    for feature in range(len(lane_of)):
+        lane_of[feature] = feature if all_fit else -1
+    n_lanes = n_entries = 0
     for count in range(len(roots)):
-        n_entries += 1 << count_tests(paths, int64(roots[count]))
-        lanes = n_lanes
-        if len(lane_of) > LANES:
-            lanes = _take_lanes(trees, paths, int64(roots[count]), lane_of, columns, n_lanes)
+        root = int64(roots[count])
+        n_entries += 1 << count_tests(paths, root)
+        lanes = 0 if all_fit else _take_lanes(trees, paths, root, lane_of, columns, n_lanes)
         if lanes < 0 or n_entries > MAX_CASES:
             return count, n_lanes
         n_lanes = lanes

@@ -11,6 +11,7 @@ import numpy as np
 from ..kernels.jit import Array
 from .base import Background, Groups, Predictor, Traits
 from .black_box import as_input
+from .linear import Linear, LinearStack
 from .links import Linked
 
 
@@ -139,6 +140,10 @@ def transformed(
 
 def mean_of(models: Sequence[Predictor]) -> Predictor:
     """The models' mean, taken on their link scale so that it is the scale that SHAP explains."""
+    terms = [model.terms for model in models if isinstance(model, Linear | LinearStack)]
+    if len(terms) == len(models):  # their mean is linear too
+        mean = reduce(add, terms) / len(terms)
+        return Linear.of(mean) if mean.ndim == 1 else LinearStack(mean)
     linked = [model for model in models if isinstance(model, Linked)]
     if not linked:
         return Mean(tuple(models))

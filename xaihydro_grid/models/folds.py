@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 
 import numpy as np
 
@@ -23,11 +22,7 @@ class Fitted:
 
     @cached_property
     def _mean(self) -> Predictor:
-        terms = [fold.terms for fold in self.folds if isinstance(fold, Linear | LinearStack)]
-        if len(terms) < len(self.folds):
-            return mean_of(self.folds)
-        mean = reduce(add, terms) / len(terms)
-        return Linear.of(mean) if mean.ndim == 1 else LinearStack(mean)
+        return mean_of(self.folds)
 
     def split(self, training_positions: Array) -> list[tuple[Predictor, Array]]:
         """Share out rows: a training time goes to the fold that did not see it, any other to their mean."""
