@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from xaihydro_grid.grid import labels
+from xaihydro_grid.grid import cells
 
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,7 +19,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup():
     """Runs and estimators without a seed draw the same ones each time, so that no test passes by luck."""
-    labels.secrets = SimpleNamespace(randbits=random.Random(0).getrandbits)
+    cells.secrets = SimpleNamespace(randbits=random.Random(0).getrandbits)
     np.random.seed(0)  # noqa: NPY002  scikit-learn's default source
 
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from support import grid
 
 import xaihydro_grid as xg
-from xaihydro_grid.grid.area import cell_weights
+from xaihydro_grid.labels.area import cell_weights
 
 X, y = grid()
 METHODS = [xg.SHAP(), xg.PermutationImportance(repeats=2), xg.Residuals()]

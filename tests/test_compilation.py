@@ -48,7 +48,7 @@ def run_together(folder, *dtypes, **variables):
 def test_cold_workers_fill_one_cache_that_any_change_outdates(install):
     assert run_together(install, "f4", "f8") == ["1 0", "1 0"]
     assert run_together(install, "f4", "f8") == ["1 1", "1 1"]
-    with (install / "xaihydro_grid" / "kernels" / "trees.py").open("a") as file:
+    with (install / "xaihydro_grid" / "kernels" / "trees" / "walk.py").open("a") as file:
         file.write("# an upgrade\n")
     assert run_together(install, "f4") == ["1 0"]
 

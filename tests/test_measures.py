@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import integrate, signal, stats
 from sklearn.linear_model import LinearRegression
 
-from xaihydro_grid.kernels.measures import CLASS_MEASURES, MODEL_FREE, NULL, VALUE, P, model_free
-from xaihydro_grid.kernels.measures_class import class_count
+from xaihydro_grid.kernels.measures.classes import class_count
+from xaihydro_grid.kernels.measures.model_free import CLASS_MEASURES, MODEL_FREE, NULL, VALUE, P, model_free
 
 
 def measure(X, y, names=MODEL_FREE, kind=VALUE, steps=None, steps_per_year=None, shifts=0):

@@ -20,7 +20,7 @@ from sklearn.preprocessing import PolynomialFeatures, QuantileTransformer, Stand
 from support import enumerated_shap, names, samples, series, table
 
 import xaihydro_grid as xg
-from xaihydro_grid.kernels.trees import Coding, encode
+from xaihydro_grid.kernels.trees.structure import Coding, encode
 
 X, y = table()
 WITH_NAN = np.where(np.random.default_rng(1).random(X.shape) < 0.15, np.nan, X)

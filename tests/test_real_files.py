@@ -13,7 +13,7 @@ from matplotlib.collections import QuadMesh
 from sklearn.linear_model import LinearRegression
 
 import xaihydro_grid as xg
-from xaihydro_grid.grid import axes
+from xaihydro_grid.labels import axes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::xarray.SerializationWarning")
 

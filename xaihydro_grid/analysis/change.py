@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ..grid.axes import time_dim
 from ..grid.explain import explain
 from ..kernels.jit import Array
+from ..labels.axes import time_dim
 from ..methods.base import Output, Result
 from ..methods.cell import Cell, Setup
 from ..methods.shap import SHAP

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
-from ..grid.align import align, align_cells
 from ..grid.blocks import join_time
 from ..kernels.jit import Array
+from ..labels import axes
+from ..labels.align import align, align_cells
 from ..models.links import LINKS
 from .fields import Data, along, amounts, labelled
 

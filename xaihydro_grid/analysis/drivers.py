@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
-from ..grid.axes import Labelled
 from ..kernels.jit import Array
+from ..labels import axes
+from ..labels.axes import Labelled
 from .fields import ATTRIBUTIONS, along, field, flags, labelled, require_dim, title, whole
 
 

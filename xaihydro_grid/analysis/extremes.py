@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
-from ..grid.align import align_cells
 from ..grid.blocks import join_time
-from ..grid.time import time_steps
 from ..kernels.jit import Array
+from ..labels import axes
+from ..labels.align import align_cells
+from ..labels.time import time_steps
 from ..methods.base import require_count
 from .fields import field, labelled
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from ..grid.axes import Labelled, position
+from ..labels.axes import Labelled, position
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 

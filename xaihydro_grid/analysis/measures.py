@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.stats import rankdata
 
-from ..grid.axes import Labelled
 from ..kernels.jit import Array
+from ..labels.axes import Labelled
 from .fields import field, labelled, require_dim, whole
 
 #: The measures whose sign is a direction. For the others, a negative value is no importance at all.

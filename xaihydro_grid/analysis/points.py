@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
 from ..kernels.jit import Array
+from ..labels import axes
 from .fields import Data
 
 _KM_PER_DEGREE = 111.2

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..grid.align import align_cells
-from ..grid.area import cell_weights
-from ..grid.axes import Labelled, find_time
+from ..labels.align import align_cells
+from ..labels.area import cell_weights
+from ..labels.axes import Labelled, find_time
 from .drivers import dominant_driver
 from .fields import Data, amounts, categories, labelled, placed_dims
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from ..grid import axes
 from ..kernels.jit import Array
+from ..labels import axes
 from .fields import field, flags, labelled, placed_dims, require_dim, whole
 
 _TESTED = ("permutation_importance", "importance")

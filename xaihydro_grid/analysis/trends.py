@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy import special, stats
 
-from ..grid import axes
 from ..grid.blocks import join_time
 from ..kernels.jit import Array
+from ..labels import axes
 from .composites import group_means
 from .fields import along, field, labelled, title
 from .slopes import theil_sen

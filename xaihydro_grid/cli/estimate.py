@@ -16,7 +16,7 @@ from dask.utils import format_bytes
 
 import xaihydro_grid as xg
 
-from ..grid import axes
+from ..labels import axes
 from ..storage.cube import check_target
 from ..storage.settings import beside
 from . import one_line

@@ -11,10 +11,10 @@ import xarray as xr
 
 import xaihydro_grid as xg
 
-from ..grid import axes
-from ..grid.align import align, align_cells
 from ..grid.inputs import Inputs
-from ..grid.units import require_same_units
+from ..labels import axes
+from ..labels.align import align, align_cells
+from ..labels.units import require_same_units
 from ..methods.base import Method
 from ..storage.settings import beside
 from .boosters import load_booster

@@ -15,9 +15,9 @@ import xarray as xr
 
 import xaihydro_grid as xg
 
-from ..grid import axes
-from ..grid.labels import recorded_seed
+from ..grid.cells import recorded_seed
 from ..grid.status import Status
+from ..labels import axes
 from ..plot.placement import map_dims
 from ..reporting.page import check_report_path
 from ..reporting.parts import counted

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
-from ..grid.align import align_cells
-from ..grid.time import label
+from ..labels import axes
+from ..labels.align import align_cells
+from ..labels.time import label
 from ..storage.catalog import Catalog
 from ..storage.settings import Label, beside, require_known
 from ..storage.sources import find_files, open_fields

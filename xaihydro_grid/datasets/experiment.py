@@ -12,8 +12,8 @@ from scipy import signal, special
 
 from ..analysis.fields import drop_axis, field, labelled
 from ..analysis.measures import ranks
-from ..grid.axes import Labelled, features
 from ..kernels.jit import Array
+from ..labels.axes import Labelled, features
 from ..methods.base import require_count
 
 #: Strong and weak variables are neighbours, so that correlation between neighbours can mislead.

@@ -1,1 +1,1 @@
-"""Labels and dask: predictors, alignment, and the one map over cells."""
+"""The one map over cells on dask, and what runs through it: predictors, fit and explain."""

@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 from dask.graph_manipulation import bind
 
+from ..labels import axes
+from ..labels.align import align_cells
+from ..labels.time import calendar, mismatch, months, positions_in, steps_per_year, time_steps
 from ..methods.background import Reference
 from ..methods.base import Method, Output
 from ..methods.cell import Setup
-from . import axes
-from .align import align_cells
 from .blocks import Blocks
 from .engine import FEATURE_VALUE, OBSERVED, Job, Task, explain_block
 from .inputs import Inputs
@@ -22,7 +23,6 @@ from .rechunk import IN_MEMORY_BYTES
 from .references import given_reference, global_reference
 from .rows import RowRules
 from .status import Status, status_attrs
-from .time import calendar, mismatch, months, positions_in, steps_per_year, time_steps
 
 if TYPE_CHECKING:
     from .model import Model

@@ -15,7 +15,7 @@ from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from ..models.folds import Fitted, LinearFolds
 from .blocks import Block
-from .labels import cell_keys, failure, text_key
+from .cells import cell_keys, failure, text_key
 from .rows import RowRules, Rows, slabs, with_target
 from .status import Status
 

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import xarray as xr
 
+from ..labels import axes
+from ..labels.time import label
 from ..methods.base import Method
-from . import axes
+from .cells import recorded_seed
 from .cube import build_cube
 from .inputs import Inputs
-from .labels import recorded_seed
 from .model import wrap
 from .provenance import cube_attrs, describe_method
 from .status import require_explained
-from .time import label
 
 
 def explain(

@@ -12,18 +12,18 @@ import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Array
+from ..labels import axes
+from ..labels.time import label, time_steps
 from ..methods.base import require_count
 from ..models.folds import Fitted
 from ..models.training import Recipe, Samples, fresh_copy
-from . import axes
 from .blocks import Block, Blocks, boxed
+from .cells import cell_keys, failure, recorded_seed, text_key
 from .inputs import Inputs
-from .labels import cell_keys, failure, recorded_seed, text_key
 from .model import Model
 from .provenance import describe_estimator, plain
 from .rows import RowRules, Rows, slabs, with_target
 from .status import Status, require_explained
-from .time import label, time_steps
 
 #: A pooled fit holds all its rows on one worker.
 MAX_POOLED_VALUES = 2 * 10**9

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from . import axes
-from .align import align
-from .labels import label_inputs
+from ..labels import axes
+from ..labels.align import align
+from .cells import label_inputs
 
 
 @dataclass(frozen=True, eq=False)

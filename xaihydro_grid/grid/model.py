@@ -9,17 +9,17 @@ import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Array
+from ..labels import axes
+from ..labels.units import require_same_units
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from ..models.base import Traits
 from ..models.folds import Fitted
 from ..models.readers import read_model
-from . import axes
 from .blocks import boxed
 from .cube import build_cube
 from .inputs import Inputs
 from .provenance import describe_estimator, plain
-from .units import require_same_units
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Array
-from . import axes
-from .align import align
+from ..labels import axes
+from ..labels.align import align
+from ..labels.series import STATISTICS, Seasons, departures, lagged, rolled
+from ..labels.time import step_of, time_steps
 from .blocks import Block, Blocks
-from .labels import label_inputs, refuse_fill_values
-from .series import STATISTICS, Seasons, departures, lagged, rolled
-from .time import step_of, time_steps
+from .cells import label_inputs, refuse_fill_values
 
 Variables = xr.Dataset | xr.DataArray | Sequence[xr.DataArray] | Mapping[str, xr.DataArray]
 Names = bool | str | Sequence[str]

@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Array
-from . import axes
-from .align import align_cells
-from .area import known_weights
+from ..labels import axes
+from ..labels.align import align_cells
+from ..labels.area import known_weights
+from ..labels.units import require_same_units
 from .blocks import Block, Blocks, boxed
+from .cells import cell_keys
 from .inputs import Inputs
-from .labels import cell_keys
 from .rows import RowRules
-from .units import require_same_units
 
 
 def given_reference(reference: xr.DataArray, inputs: Inputs) -> xr.Variable:

@@ -12,7 +12,7 @@ from ..kernels.jit import Array
 from ..kernels.rows import usable_rows, varies
 from ..methods.base import require_count
 from .blocks import Block
-from .labels import refuse_fill_values
+from .cells import refuse_fill_values
 from .status import Status
 
 #: A slab holds few enough values to stay in the processor's cache, but cells enough to fill a cache line.

@@ -17,7 +17,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: Widens an integer inside a kernel, so that callees are compiled for one type only.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
+_SOURCES = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+).digest()
 
 
 class _Cache(FunctionCache):

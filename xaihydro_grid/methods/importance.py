@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..kernels.measures import CLASS_MEASURES, CORRELATIONS, MODEL_FREE, model_free
+from ..kernels.measures.model_free import CLASS_MEASURES, CORRELATIONS, MODEL_FREE, model_free
 from .ale import ALE
 from .base import Method, Output, Result, check_choice, check_count, freeze_names
 from .cell import Cell, Setup

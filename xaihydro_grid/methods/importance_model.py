@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.batches import batches
 from ..kernels.jit import Array
-from ..kernels.walks import random_orders, walk_credits, walk_predictions
+from ..kernels.shapley.walks import random_orders, walk_credits, walk_predictions
 from ..models.base import Background, Predictor
 from .ale import ALE, Bins
 from .background import model_traits

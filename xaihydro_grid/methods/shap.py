@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..kernels.coalitions import MAX_FEATURES, check_enumerable
 from ..kernels.jit import Array
-from ..kernels.walks import sampled_shapley
+from ..kernels.shapley.coalitions import MAX_FEATURES, check_enumerable
+from ..kernels.shapley.walks import sampled_shapley
 from ..models.base import Background, Predictor
 from .background import BackgroundMethod, link_units, model_traits
 from .base import Output, Result, check_choice, check_count

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..kernels import coalitions
 from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.jit import Array
+from ..kernels.shapley import coalitions
 
 Groups = Sequence[Sequence[int]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..kernels.jit import Array
-from ..kernels.trees import IN_SET, NODE, Coding, Trees
+from ..kernels.trees.structure import IN_SET, NODE, Coding, Trees
 from .trees import TreeSum, reordered
 
 

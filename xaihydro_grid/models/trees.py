@@ -7,14 +7,20 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import special
 
-from ..kernels import shap_pairs, shap_tables, tree_bits, tree_masks, tree_means, tree_steps, tree_walk
-from ..kernels import trees as structure
 from ..kernels.batches import slices
-from ..kernels.conditions import MAX_BITS
-from ..kernels.fragments import cut_fragments
 from ..kernels.jit import Array
-from ..kernels.row_sets import SET_ROWS
-from ..kernels.trees import Coding, Trees
+from ..kernels.shapley import pairs as shap_pairs
+from ..kernels.shapley import tables as shap_tables
+from ..kernels.shapley.fragments import cut_fragments
+from ..kernels.trees import bits as tree_bits
+from ..kernels.trees import masks as tree_masks
+from ..kernels.trees import means as tree_means
+from ..kernels.trees import steps as tree_steps
+from ..kernels.trees import structure
+from ..kernels.trees import walk as tree_walk
+from ..kernels.trees.conditions import MAX_BITS
+from ..kernels.trees.row_sets import SET_ROWS
+from ..kernels.trees.structure import Coding, Trees
 from .base import FEW_ROWS, NO_MISSING, Background, Groups, Predictor, Traits
 
 _MAX_MASK_BYTES = 2**28

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..grid import axes
-from ..grid.time import time_steps
+from ..labels import axes
+from ..labels.time import time_steps
 from . import labels
 from .colors import BLUE, INK
 from .panels import tidy, zero_line

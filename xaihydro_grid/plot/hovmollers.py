@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 
-from ..grid import axes
-from ..grid.area import cell_weights
+from ..labels import axes
+from ..labels.area import cell_weights
 from . import labels
 from .basemap import LAND, degree_ticks
 from .colors import color_scale

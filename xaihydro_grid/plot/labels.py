@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 
-from ..grid import axes
+from ..labels import axes
 
 BACKGROUNDS = {
     "cell": "each cell's own record",

@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 
-from ..grid import axes
+from ..labels import axes
 from ..models.links import LINKS
 from . import labels
 from .colors import BLUE, INK, RED

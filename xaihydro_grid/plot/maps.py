@@ -11,7 +11,7 @@ from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..grid.align import align_cells
+from ..labels.align import align_cells
 from . import labels
 from .basemap import DEGREES, View
 from .colors import color_scale

@@ -8,7 +8,7 @@ import pyproj
 import xarray as xr
 
 from ..analysis.fields import placed_dims
-from ..grid import axes
+from ..labels import axes
 
 _AXIS_NAMES = {
     "X": {"x", "rlon", "easting", "projection_x_coordinate", "grid_longitude"},

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
-from ..grid import axes
-from ..grid.area import cell_weights, known_weights
+from ..labels import axes
+from ..labels.area import cell_weights, known_weights
 from .tiles import Tile, tiles
 
 #: Above this size a lazy cube is sampled from some of its chunks: at least this many bytes and chunks.

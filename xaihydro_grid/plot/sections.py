@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from ..grid import axes
-from ..grid.time import time_steps
+from ..labels import axes
+from ..labels.time import time_steps
 from .placement import cell_edges, map_dims, unwrap, with_gaps
 from .tiles import Tile, part
 from .timeaxis import as_numbers

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
-from ..grid import axes
+from ..labels import axes
 from . import labels
 
 _EPOCH = "days since 1970-01-01"  # matplotlib's own, so that ordinary dates can be drawn on top

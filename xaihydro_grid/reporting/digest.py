@@ -9,9 +9,9 @@ import xarray as xr
 from ..analysis.composites import composite
 from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
-from ..grid import axes
 from ..grid.status import Status, require_explained
-from ..grid.time import steps_per_year
+from ..labels import axes
+from ..labels.time import steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS

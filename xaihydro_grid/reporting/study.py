@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from ..grid.provenance import read_provenance
-from ..grid.time import steps_per_year
+from ..labels.time import steps_per_year
 from ..plot import labels
 from ..plot.labels import in_units
 from .atlas import Atlas

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.composites import composite
-from ..grid import axes
+from ..labels import axes
 from ..plot import labels
 from ..plot.colors import PALETTE
 from ..plot.hovmollers import draw_section

@@ -12,7 +12,7 @@ import pydantic
 import pyproj
 import xarray as xr
 
-from ..grid import axes
+from ..labels import axes
 from .settings import FileName, Number, Settings, Several, beside, closest, require_known
 from .sources import Fields, find_files, merge, open_fields
 

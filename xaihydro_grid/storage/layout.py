@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..grid.axes import holds_dates
 from ..grid.provenance import FORMAT_VERSION
+from ..labels.axes import holds_dates
 
 #: The global attribute that records, as JSON, what the file's own metadata cannot say.
 LAYOUT = "xaihydro_grid_layout"

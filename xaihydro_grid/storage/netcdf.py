@@ -13,7 +13,7 @@ from xarray.backends import CachingFileManager, NetCDF4DataStore
 from xarray.backends.file_manager import FILE_CACHE
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
-from ..grid.axes import is_time, position_role
+from ..labels.axes import is_time, position_role
 from .blocks import placeholders, regions, streamed
 from .staging import Run
 from .zarr_store import staged_array

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..grid.provenance import plain
 from ..kernels.jit import Array
-from ..kernels.trees import IN_SET, NODE, Coding, Trees
+from ..kernels.trees.structure import IN_SET, NODE, Coding, Trees
 from ..models.base import Predictor
 from ..models.black_box import BlackBox
 from ..models.composed import Mean, Transformed

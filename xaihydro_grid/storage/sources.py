@@ -18,10 +18,10 @@ import xarray as xr
 import zarr
 from dask.base import tokenize
 
-from ..grid import axes
-from ..grid.align import align, align_cells
-from ..grid.time import calendar
-from ..grid.units import require_same_units
+from ..labels import axes
+from ..labels.align import align, align_cells
+from ..labels.time import calendar
+from ..labels.units import require_same_units
 from .identity import file_versions
 from .netcdf import checked_file
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...kernels.jit import Array
-from ...kernels.trees import IN_SET, trace_paths
+from ...kernels.trees.structure import IN_SET, trace_paths
 from ..base import Predictor
 from ..linear import Linear
 from ..trees import TreeSum

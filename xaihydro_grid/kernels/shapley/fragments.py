@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .conditions import mark_strays
-from .jit import Array, inner_kernel, int64, kernel
-from .trees import Paths, Trees
+from ..jit import Array, inner_kernel, int64, kernel
+from ..trees.conditions import mark_strays
+from ..trees.structure import Paths, Trees
 
 _FOCUS, _LATER = 1, 2
 

@@ -10,9 +10,9 @@ A *list* holds one line per row: its number, then a bit per failed condition, in
 
 import numpy as np
 
-from .intrinsics import count_bits, trailing_zeros
-from .jit import Array, inner_kernel, kernel
-from .trees import Paths, Trees, describe_leaf, goes_left
+from ..intrinsics import count_bits, trailing_zeros
+from ..jit import Array, inner_kernel, kernel
+from ..trees.structure import Paths, Trees, describe_leaf, goes_left
 
 #: Looking for each row's partner costs the product of two lists, so it waits until one is short.
 _SHORT_LIST = 256

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .intrinsics import FLAGS, trailing_zeros
-from .jit import Array, int64, kernel
-from .trees import Trees, flags_going_left, goes_left
+from ..intrinsics import FLAGS, trailing_zeros
+from ..jit import Array, int64, kernel
+from .structure import Trees, flags_going_left, goes_left
 
 #: Rows that walk together: enough to hide the wait for each node, few enough to stay in the cache.
 _WALKS = 4096

@@ -6,9 +6,9 @@ reverse order (Štrumbelj and Kononenko 2014).
 
 import numpy as np
 
-from .batches import batches
+from ..batches import batches
+from ..jit import Array
 from .coalitions import Predict
-from .jit import Array
 
 #: Background rows that are explained against the whole background, to correct the sample.
 _ANCHORS = 4

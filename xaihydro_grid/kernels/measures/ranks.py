@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from ..jit import Array, kernel
 
 _DIGIT_BITS = 6
 _FAN = 1 << _DIGIT_BITS

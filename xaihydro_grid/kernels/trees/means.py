@@ -7,9 +7,9 @@ the rows that give the values first and the background after them.
 
 import numpy as np
 
+from ..jit import Array, inner_kernel, int64, kernel
 from .conditions import MAX_BITS, mark_strays, sum_subsets
-from .jit import Array, inner_kernel, int64, kernel
-from .trees import Paths, Trees, describe_leaf
+from .structure import Paths, Trees, describe_leaf
 
 #: For this many rows, counting the few sets that they need is quicker than a table of all sets.
 _FEW_ROWS = 4

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intrinsics import FLAGS, trailing_zeros
-from .jit import Array, inner_kernel, int64, kernel
+from ..intrinsics import FLAGS, trailing_zeros
+from ..jit import Array, inner_kernel, int64, kernel
+from ..words import count_all_bits, load, store, word_rows, zeros
 from .row_sets import SET_ROWS, going_left, sort_rows, with_codes
-from .trees import Paths, Trees, flags_going_left
-from .words import count_all_bits, load, store, word_rows, zeros
+from .structure import Paths, Trees, flags_going_left
 
 #: A set of the values between which a feature steps is one word.
 MAX_VALUES = 63

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .intrinsics import FLAGS
-from .jit import Array, inner_kernel
-from .trees import IN_SET
-from .words import load, store, zero_flags, zeros
+from ..intrinsics import FLAGS
+from ..jit import Array, inner_kernel
+from ..words import load, store, zero_flags, zeros
+from .structure import IN_SET
 
 SET_ROWS = 64 * FLAGS
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intrinsics import FLAGS, LANES, count_lower, range_flags
-from .jit import Array, inner_kernel, kernel
+from ..intrinsics import FLAGS, LANES, count_lower, range_flags
+from ..jit import Array, inner_kernel, kernel
 
 #: A split sends the codes from ``low`` to ``high`` left. Where ``low`` is IN_SET, it sends left the codes
 #: with ``sets[high + code]``. A leaf sends nothing left and is its own ``right``, so a walk rests there.

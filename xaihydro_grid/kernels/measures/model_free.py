@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .jit import Array
-from .measures_class import Target, classes
-from .measures_rank import average_ranks, kendall_tau, regression, standardise
-from .measures_shift import class_p, correlation_p, departures, regression_p
+from ..jit import Array
+from .classes import Target, classes
+from .ranks import average_ranks, kendall_tau, regression, standardise
+from .shifts import class_p, correlation_p, departures, regression_p
 
 CORRELATIONS = ("pearson", "spearman", "kendall")
 CLASS_MEASURES = ("eta2", "delta", "beta_ks")

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .jit import Array, kernel, summing_kernel
+from ..jit import Array, kernel, summing_kernel
 
 #: The points on which densities are compared.
 _GRID = 100

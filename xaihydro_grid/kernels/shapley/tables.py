@@ -6,11 +6,11 @@ vector addition a fragment. Tables are built, used and dropped in batches, so me
 
 import numpy as np
 
+from ..intrinsics import LANES, add_rows, clear_row, lane_rows
+from ..jit import Array, inner_kernel, int64, kernel
+from ..trees.structure import Paths, Trees
 from .fragments import Fragments, count_tests, find_outcomes
-from .intrinsics import LANES, add_rows, clear_row, lane_rows
-from .jit import Array, inner_kernel, int64, kernel
-from .shap_leaves import MAX_CASES, Scratch, add_leaf, new_scratch
-from .trees import Paths, Trees
+from .leaves import MAX_CASES, Scratch, add_leaf, new_scratch
 
 #: Also bounds the float32 additions between two transfers to float64.
 _BATCH_FRAGMENTS = 256

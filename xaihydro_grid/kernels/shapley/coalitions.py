@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from .batches import batches
-from .jit import Array
+from ..batches import batches
+from ..jit import Array
 
 Predict = Callable[[Array], Array]
 

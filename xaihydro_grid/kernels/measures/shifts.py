@@ -8,9 +8,9 @@ import numpy as np
 from scipy import fft
 from scipy.special import stdtr
 
-from .jit import Array, kernel, summing_kernel
-from .measures_class import Target, classes
-from .measures_rank import regression, standardise
+from ..jit import Array, kernel, summing_kernel
+from .classes import Target, classes
+from .ranks import regression, standardise
 
 #: A series with less than this share of its variance outside the seasonal cycle has only rounding there.
 _ROUNDING = 1e-12

@@ -12,8 +12,8 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..kernels.rows import find_fill_value
-from . import axes
-from .area import is_area
+from ..labels import axes
+from ..labels.area import is_area
 from .blocks import Block
 
 

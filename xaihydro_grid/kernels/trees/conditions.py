@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .jit import Array, inner_kernel
-from .trees import IN_SET, Trees
+from ..jit import Array, inner_kernel
+from .structure import IN_SET, Trees
 
 MAX_BITS = 16
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .conditions import MAX_BITS, sum_subsets
-from .intrinsics import add_rows, clear_row, count_bits, lane_rows
-from .jit import Array, inner_kernel, int64, kernel
-from .trees import Paths, Trees, describe_leaf
+from ..intrinsics import add_rows, clear_row, count_bits, lane_rows
+from ..jit import Array, inner_kernel, int64, kernel
+from ..trees.conditions import MAX_BITS, sum_subsets
+from ..trees.structure import Paths, Trees, describe_leaf
 
 MAX_CASES = 2**MAX_BITS
 #: Short loops run to a multiple of this, so that they end on a whole vector.

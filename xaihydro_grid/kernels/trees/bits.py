@@ -5,11 +5,11 @@ Rows go down a tree as sets, and each binary digit of the number of a row's leaf
 
 import numpy as np
 
-from .intrinsics import FLAGS, trailing_zeros, unpack_digits
-from .jit import Array, inner_kernel, int64, kernel
+from ..intrinsics import FLAGS, trailing_zeros, unpack_digits
+from ..jit import Array, inner_kernel, int64, kernel
+from ..words import load, store, word_rows, zeros
 from .row_sets import SET_ROWS, going_left, is_empty, sort_rows
-from .trees import Trees
-from .words import load, store, word_rows, zeros
+from .structure import Trees
 
 #: The trees whose leaves are looked up in one pass over the rows.
 _BUNDLE = 32

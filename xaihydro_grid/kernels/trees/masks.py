@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .intrinsics import FLAGS, trailing_zeros
-from .jit import Array, inner_kernel, kernel
-from .trees import Trees, goes_left
-from .words import load, store, word_rows, zero_flags, zeros
+from ..intrinsics import FLAGS, trailing_zeros
+from ..jit import Array, inner_kernel, kernel
+from ..words import load, store, word_rows, zero_flags, zeros
+from .structure import Trees, goes_left
 
 MAX_LEAVES = 64
 BUNDLE = FLAGS

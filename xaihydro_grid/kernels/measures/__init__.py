@@ -1,0 +1,1 @@
+"""The measures of importance that need no model."""

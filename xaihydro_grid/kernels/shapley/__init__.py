@@ -1,0 +1,1 @@
+"""Shapley values: exact for trees, and enumerated or sampled for any function."""

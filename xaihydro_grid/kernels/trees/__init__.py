@@ -1,0 +1,1 @@
+"""Trees as flat arrays: their structure, and their predictions."""

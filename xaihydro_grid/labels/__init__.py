@@ -1,0 +1,1 @@
+"""What labels mean: time, axes, units, areas, and the alignment of arrays."""
