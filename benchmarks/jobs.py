@@ -99,7 +99,7 @@ def file_to_file(model, source, target, workers):
 
 
 def kernels_alone(model, source):
-    predictor = xg.wrap(model).cells.item().folds[0]
+    predictor = xg.wrap(model).cells.item().fitted.folds[0]
     rows = xr.open_zarr(source, consolidated=False).X.values.reshape(-1, 12)
     background = Background(BACKGROUND, shared=True)
     predictor.shapley(rows[:100], background)

@@ -190,7 +190,7 @@ def five_folds():
         return np.concatenate(values)
 
     def ours():
-        return _explain(xg.fit(forest(), X, y), X, None, xg.SHAP(), "shap")()
+        return _explain(xg.fit(forest(), X, y, cv=xg.Folds(contiguous=True)), X, None, xg.SHAP(), "shap")()
 
     return Race(y.size, ours, {"Woodelf": _loop(folds, by_cell(X), by_cell(y))})
 
@@ -274,7 +274,7 @@ HEADLINE = {
     "I": ("Seven model-free measures", 10, 30, model_free),
     "J": ("Boosted, SHAP interactions", 10, 30, interactions),
     "K": ("Boosted, LIME", 5, 20, lime),
-    "L": ("A linear model per cell, fit and SHAP", 20, 100, linear),
+    "L": ("A linear model per cell, fit and SHAP", 8, 100, linear),
 }
 WIDTH = {
     "narrow": ("SHAP, 3 features", 1, 10, lambda: own_background(4, 3650, n_features=3, rivals=ANY_TREE)),

@@ -118,7 +118,8 @@ def test_the_client_may_be_killed(client, source, tmp_path):
             xg.save(gated_job(source, log, **change), path, resume=True)
     (log / "hold").unlink()  # the dead client's last tasks now run on, beside the new ones
     xg.save(gated_job(source, log), path, resume=True)
-    assert calls(log) - before <= 2 * (BLOCKS - state.done) + 2 * 2  # two fits a block; each worker held one
+    # Two fits a block. Each worker held one block, and one is checked.
+    assert calls(log) - before <= 2 * (BLOCKS - state.done + 2 + 1)
     assert_holds(path, gated_job(source, log))
 
 

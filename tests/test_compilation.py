@@ -25,6 +25,7 @@ def install(tmp_path):
     """A copy of the kernels, never yet compiled."""
     package, ignored = Path(xaihydro_grid.__file__).parent, shutil.ignore_patterns("__pycache__")
     shutil.copytree(package / "kernels", tmp_path / "xaihydro_grid" / "kernels", ignore=ignored)
+    shutil.copy(package / "private.py", tmp_path / "xaihydro_grid")
     (tmp_path / "xaihydro_grid" / "__init__.py").touch()
     return tmp_path
 

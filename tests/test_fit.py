@@ -13,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from support import enumerated_shap, grid, series, table
 
@@ -29,7 +30,7 @@ class Spy(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         assert np.isfinite(X).all()
-        return np.full(len(X), self.mean_)
+        return self.mean_ + X[:, 0]
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def seen():
 def test_each_time_is_answered_by_the_fold_that_did_not_see_it():
     X, y = table(120)
     estimator = DecisionTreeRegressor(random_state=0)
-    model = xg.fit(estimator, series(X[:100]), series(y[:100]), cv=4, gap=3)
+    model = xg.fit(estimator, series(X[:100]), series(y[:100]), cv=xg.Folds(4, contiguous=True), gap=3)
     cube = xg.explain(model, series(X), methods=[xg.SHAP()])
     folds = []
     for start in range(0, 100, 25):
@@ -64,20 +65,27 @@ def test_each_time_is_answered_by_the_fold_that_did_not_see_it():
 def test_the_gap_is_the_longest_lag(seen):
     day = series(np.arange(107.0))
     xg.fit(Spy(), xg.predictors({"day": day}, lags={"day": [2]}, rolling={"day": {8: "max"}}), day, cv=2)
-    assert [(target[0], target[-1]) for _, target in seen] == [(64, 106), (7, 49)]
+    assert [target.tolist() for _, target in seen] == [list(range(39, 75)), [*range(7, 25), *range(89, 107)]]
 
 
-def test_folds_follow_each_cells_own_record():
-    X, y = grid(n_times=200)
+def test_folds_follow_each_cells_own_record(seen):
+    X, y = grid(n_times=200, n_lat=1, n_lon=2)
+    y[:] = np.arange(200.0)[:, None, None]
     y[40:, 0, 0] = np.nan
-    assert xg.fit(Ridge(), X, y).cells[0, 0].item().edges == (0, 8, 16, 24, 32, 40)
+    xg.fit(Spy(), X, y, gap=0)
+    held_out = [sorted({*range(40)} - {*target}) for _, target in seen[:5]]
+    assert held_out == [[*range(4 * k, 4 * k + 4), *range(36 - 4 * k, 40 - 4 * k)] for k in range(5)]
 
 
 def test_a_pooled_fit_is_one_model_of_all_rows():
     X, y = grid()
     y[:, 0, 0] = np.nan
     known = y.notnull().values
-    expected = Ridge(30).fit(X.values[known], y.values[known]).predict(X.values.reshape(-1, 3))
+    expected = (
+        make_pipeline(StandardScaler(), Ridge(30))
+        .fit(X.values[known], y.values[known])
+        .predict(X.values.reshape(-1, 3))
+    )
     np.testing.assert_allclose(
         xg.fit(Ridge(30), X, y, per="grid", cv=None).predict(X).values.ravel(), expected
     )
@@ -87,15 +95,21 @@ def test_a_pooled_fit_is_one_model_of_all_rows():
     seed=st.integers(0, 10**6),
     penalty=st.sampled_from([0, 0.1, 50]),
     extra=st.sampled_from(["none", "static", "collinear"]),
+    standardize=st.booleans(),
 )
-def test_the_direct_solve_is_scikit_learns(seed, penalty, extra):
+def test_the_direct_solve_is_scikit_learns(seed, penalty, extra, standardize):
     X, y = table(50, 4, seed)
     X = X + [0, 280, 1e5, 0]  # noqa: RUF005
     if extra != "none":
         X[:, 3] = 0.3 if extra == "static" else X[:, 0] + X[:, 1]
     estimator = Ridge(penalty) if penalty else LinearRegression()
-    cube = xg.explain(xg.fit(estimator, series(X), series(y), cv=None), series(X), methods=[xg.SHAP()])
-    np.testing.assert_allclose(cube.shap, estimator.fit(X, y).coef_ * (X - X.mean(axis=0)), atol=1e-7)
+    cube = xg.explain(
+        xg.fit(estimator, series(X), series(y), cv=None, standardize=standardize),
+        series(X),
+        methods=[xg.SHAP()],
+    )
+    given = StandardScaler(with_std=standardize).fit_transform(X)
+    np.testing.assert_allclose(cube.shap, estimator.fit(given, y).coef_ * given, atol=1e-7)
 
 
 @pytest.mark.parametrize("per", ["cell", "grid"])
@@ -105,7 +119,8 @@ def test_the_direct_solve_is_scikit_learns(seed, penalty, extra):
         RandomForestRegressor(10, random_state=0),
         HistGradientBoostingRegressor(max_iter=20),
         xgb.XGBRegressor(n_estimators=20),
-        xgb.XGBRegressor(n_estimators=20, objective="reg:tweedie"),
+        xgb.XGBRegressor(n_estimators=20, objective="reg:gamma"),
+        lgb.LGBMRegressor(n_estimators=20, objective="tweedie"),
         lgb.LGBMRegressor(n_estimators=20, verbose=-1),
         Ridge(),
         KNeighborsRegressor(),
@@ -185,7 +200,10 @@ def test_classifiers_even_where_a_fold_lacks_the_class(estimator):
     classes = xr.where(y > 1, 7, 3)
     classes[20:, 0, 1] = 3
     cube = xg.explain(
-        xg.fit(estimator, X, classes, target_class=7), X, classes, methods=[xg.SHAP(), xg.Residuals()]
+        xg.fit(estimator, X, classes, cv=xg.Folds(contiguous=True), target_class=7),
+        X,
+        classes,
+        methods=[xg.SHAP(), xg.Residuals()],
     )
     np.testing.assert_array_equal(cube.observed, classes == 7)
     assert cube.skill.sel(metric="nse")[0, 0] > 0.3
@@ -218,7 +236,7 @@ def test_a_computed_model_is_not_fitted_again(seen, no_compute):
     model = lazy.compute()
     model.predict(X)
     assert len(seen) == 4
-    assert "2 blocks of time" in repr(model)
+    assert "2, of dealt blocks of time" in repr(model)
 
 
 def test_units_that_differ_from_training_are_refused():
@@ -242,11 +260,15 @@ def test_members_share_their_cells_fit(seen):
     assert len(seen) == 2
 
 
-def test_a_fold_with_a_trace_of_snow_is_not_rescaled():
+@pytest.mark.parametrize("estimator", [Ridge(), Ridge(solver="svd", alpha=np.ones(1))])
+def test_a_trace_of_snow_does_not_become_a_folds_unit(estimator):
     X, y = table(100, 2)
     X[:, 0] = np.where(np.arange(100) < 80, 1e-5 * X[:, 0], 5.0)
-    predicted = xg.fit(Ridge(), series(X), series(y), gap=0).predict(series(X))
-    np.testing.assert_allclose(predicted[80:], Ridge().fit(X[:80], y[:80]).predict(X[80:]))
+    predicted = xg.fit(estimator, series(X), series(y), cv=xg.Folds(contiguous=True), gap=0).predict(
+        series(X)
+    )
+    without = make_pipeline(StandardScaler(), estimator).fit(X[:80, 1:], y[:80]).predict(X[80:, 1:])
+    np.testing.assert_allclose(predicted[80:], without, atol=0.03)
 
 
 def test_xgboost_in_a_pipeline_takes_any_class_numbers():

@@ -314,7 +314,7 @@ def test_a_model_that_differs_from_its_trees_is_a_black_box():
 )
 def test_rows_on_and_beside_thresholds(estimator):
     model = xg.wrap(estimator.fit(X.round(1), y))
-    edges = model.cells.item().folds[0].coding.edges
+    edges = model.cells.item().fitted.folds[0].coding.edges
     near = np.concatenate(
         [np.nextafter(e, side, dtype=e.dtype) for e in (edges, edges.astype("f4")) for side in (-9, e, 9)]
     )

@@ -88,7 +88,7 @@ def test_the_methods_paragraph_covers_the_checklist(page):
         "3 repeats",
         "residuals are shown",
         "seed was 7",
-        "5 contiguous folds",
+        "5 folds of two blocks of time",
         "2000-01 to 2007-12",
     ):
         assert item in methods

@@ -78,7 +78,7 @@ def test_a_killed_run_keeps_the_old_cube_and_resumes(path, log):
     assert 0 < state.done < state.total == BLOCKS
 
     xg.save(make_cube(log), path, resume=True)
-    assert calls(log) - before == BLOCKS - state.done
+    assert calls(log) - before == BLOCKS - state.done + 1  # one is checked
     assert_holds(path, make_cube())
     assert progress(path) == Progress(True, BLOCKS, BLOCKS, state.provenance)
     assert list(path.parent.iterdir()) == [path]
@@ -121,7 +121,8 @@ def test_another_run_is_not_resumed(path, log):
                 xg.save(other(log), path, resume=True)
         assert progress(path).complete == finished
         xg.save(make_cube(log), path, resume=True)
-    assert calls(log) <= BLOCKS + 1  # the failure may have come between a block and its writing
+    # The failure may have come between a block and its writing, and each resumption checks one.
+    assert calls(log) <= BLOCKS + 1 + 2
 
 
 def test_an_input_changed_in_place_is_other_data(tmp_path):

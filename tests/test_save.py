@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from storage_cubes import BLOCKS, calls, make_cube
 
 import xaihydro_grid as xg
+from xaihydro_grid.grid.provenance import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:numpy.ndarray size changed")
 
@@ -195,7 +196,7 @@ def test_only_whole_cubes_open(path):
 def test_a_newer_format_is_refused(tmp_path):
     xg.save(make_cube(), tmp_path / "cube.nc")
     with netCDF4.Dataset(tmp_path / "cube.nc", "a") as file:
-        file.xaihydro_grid_format = 2
+        file.xaihydro_grid_format = FORMAT_VERSION + 1
     with pytest.raises(ValueError, match="Upgrade"):
         xg.open_cube(tmp_path / "cube.nc")
 

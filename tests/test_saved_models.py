@@ -200,7 +200,7 @@ def test_any_damage_is_a_clear_error(tmp_path_factory, grid, saved, data):
 
 @pytest.fixture(scope="module")
 def record():
-    fitted = xg.wrap(WRAPPED["categories"]()).cells.item()
+    fitted = xg.wrap(WRAPPED["categories"]()).cells.item().fitted
     assert len(fitted.folds[0].trees.sets)
     return to_record(fitted)
 

@@ -15,12 +15,13 @@ from .analysis.regions import regional_mean as regional_mean
 from .analysis.significance import significant as significant
 from .analysis.trends import sensitivity as sensitivity
 from .analysis.trends import trend as trend
+from .grid.designs import Folds as Folds
 from .grid.explain import explain as explain
 from .grid.fit import fit as fit
 from .grid.model import Model as Model
-from .grid.model import wrap as wrap
 from .grid.predictors import anomalies as anomalies
 from .grid.predictors import predictors as predictors
+from .grid.wrap import wrap as wrap
 from .methods.ale import ALE as ALE
 from .methods.base import Method as Method
 from .methods.base import Output as Output

@@ -1,6 +1,6 @@
 """Split the change between two periods among the drivers."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -30,7 +30,13 @@ class Change(SHAP):
         beyond = "share of rows outside the reference range"
         return [
             Output(
-                "contribution", ("driver",), "contribution to the change", shap.units, drivers, shap.attrs
+                "contribution",
+                ("driver",),
+                "contribution to the change",
+                shap.units,
+                drivers,
+                shap.attrs,
+                "attribution",
             ),
             Output("change", (), "change in the mean prediction", shap.units),
             Output("reference_mean", (), "mean prediction for the reference", shap.units),
@@ -57,8 +63,8 @@ class Change(SHAP):
             "outside_any": outside.any(axis=1).mean(),
         }
 
-    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        return map(self, cells)
+    def joins_cells(self, setup: Setup) -> bool:
+        return False
 
 
 def _agreement(values: Array) -> tuple[Array, Array]:

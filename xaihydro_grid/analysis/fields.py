@@ -9,14 +9,13 @@ import numpy as np
 import xarray as xr
 
 from ..labels.axes import Labelled, position
+from ..labels.roles import AMOUNTS, role_of, with_usual_names
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
 ATTRIBUTIONS = ("shap", "breakdown", "contribution")
 #: The attributes that still hold after a reduction. Packing and valid ranges do not.
 _INHERITED = ("units", "long_name", "background", "link", "estimate", "loss", "grid_mapping")
-#: Curves lie on each cell's own points; errors, p-values and orders are not amounts.
-_NOT_AMOUNTS = re.compile(r"(ale|pdp)(_x|_count|_pair)?|ice|breakdown_order|(shap|.*importance)_(se|p)")
 
 
 def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray:
@@ -25,6 +24,7 @@ def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray
         return data
     if not isinstance(data, xr.Dataset):
         raise TypeError(f"Expected a cube or a DataArray, not {type(data).__name__}.")
+    data = with_usual_names(data)
     for name in names:
         if name in data:
             return data[name]
@@ -44,10 +44,7 @@ def amounts(data: Labelled, dims: Sequence[Hashable]) -> dict[Hashable, xr.DataA
     found = {
         name: values
         for name, values in data.data_vars.items()
-        if set(dims) <= set(values.dims)
-        and values.dtype.kind in "fiub"
-        and "flag_values" not in values.attrs
-        and not _NOT_AMOUNTS.fullmatch(str(name))
+        if set(dims) <= set(values.dims) and values.dtype.kind in "fiub" and role_of(values) in AMOUNTS
     }
     if not found:
         raise ValueError(

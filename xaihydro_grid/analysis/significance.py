@@ -8,6 +8,7 @@ from scipy import stats
 
 from ..kernels.jit import Array
 from ..labels import axes
+from ..labels.roles import with_usual_names
 from .fields import field, flags, labelled, placed_dims, require_dim, whole
 
 _TESTED = ("permutation_importance", "importance")
@@ -54,7 +55,7 @@ def significant(
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
-    if isinstance(data, xr.Dataset) and not {f"{name}_p" for name in _TESTED} & set(data):
+    if isinstance(data, xr.Dataset) and not {f"{name}_p" for name in _TESTED} & set(with_usual_names(data)):
         raise ValueError(
             "The cube has no p-values. Add PermutationImportance() or Importance(shifts=...) to explain()."
         )

@@ -1,11 +1,12 @@
 """The ``model`` of a job file: an estimator to fit, a file to load, or none."""
 
 import pkgutil
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
+from ..private import check_parameters
 from ..storage.settings import FileName, Integer, Label, Number, Settings, Several, require_known
 
 #: A job names its estimator from this list, so that a job file can run no other code.
@@ -34,13 +35,27 @@ ESTIMATORS = {
 }
 
 
+class FoldOptions(Settings):
+    """The keys of `Folds`."""
+
+    time: Integer | None = None
+    contiguous: pydantic.StrictBool | None = None
+
+
+def _read_folds(given: Any) -> Any:
+    if isinstance(given, dict):
+        return FoldOptions.model_validate(given)
+    return pydantic.TypeAdapter(Integer | None).validate_python(given)
+
+
 class Fitting(Settings):
     """An estimator to fit. The keys after ``parameters`` are those of `fit`, and have its defaults."""
 
     estimator: str
     parameters: dict[str, Any] = Field(default_factory=dict)
     per: Literal["cell", "grid"] | None = None
-    cv: Integer | None = None
+    cv: Annotated[Integer | FoldOptions | None, pydantic.PlainValidator(_read_folds)] = None
+    standardize: pydantic.StrictBool | None = None
     gap: Integer | None = None
     target_class: Label | None = None
 
@@ -48,8 +63,7 @@ class Fitting(Settings):
     def _check_estimator(self) -> Self:
         require_known([self.estimator], ESTIMATORS, "estimator")
         require_known(self.parameters, self._estimator_class()().get_params(), f"{self.estimator} parameter")
-        if hasattr(estimator := self.make_estimator(), "_parameter_constraints"):
-            estimator._validate_params()  # which scikit-learn would put off until the first fit
+        check_parameters(self.make_estimator())
         return self
 
     def _estimator_class(self) -> Any:

@@ -51,6 +51,8 @@ class Predictors(Settings):
     rolling: dict[str, dict[int, Several[str]]] = Field(default_factory=dict)
     anomalies: bool | Several[str] = False
     detrend: bool | Several[str] = False
+    #: The period that anomalies refer to, the target's too.
+    baseline: Period | None = None
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -90,7 +92,7 @@ class Target(Settings):
         return [term.strip() for term in self.variable.split("+")]
 
 
-class Reference(Settings):
+class OtherRows(Settings):
     """A background made of the job's predictors, from other data or another period."""
 
     period: Period | None = None
@@ -107,7 +109,7 @@ def method_classes() -> dict[str, Any]:
 class MethodCall(Settings):
     name: str
     options: dict[str, Any]
-    background: Reference | None = None
+    background: OtherRows | None = None
 
     @classmethod
     def expand(cls, given: Any) -> Any:

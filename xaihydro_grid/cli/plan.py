@@ -15,10 +15,11 @@ from ..grid.inputs import Inputs
 from ..labels import axes
 from ..labels.align import align, align_cells
 from ..labels.units import require_same_units
+from ..methods.background import BackgroundMethod
 from ..methods.base import Method
 from ..storage.settings import beside
 from .boosters import load_booster
-from .estimators import Fitting, ModelFile
+from .estimators import Fitting, FoldOptions, ModelFile
 from .job import Job, Mask, MethodCall, Target
 from .selection import Variables, in_period, in_region, read_variables
 
@@ -39,7 +40,7 @@ class Plan:
         names = [*job.predictors.names, *(job.target.terms if job.target else [])]
         variables = read_variables(job, folder, names + ([job.where.mask.variable] if job.where.mask else []))
         X = _predictors(job, variables)
-        y = _target(job.target, variables, job.dim) if job.target else None
+        y = _target(job.target, variables, job.dim, _baseline(job)) if job.target else None
         model = (
             _load_model(beside(folder, job.model.file), job.model)
             if isinstance(job.model, ModelFile)
@@ -54,7 +55,9 @@ class Plan:
         shared: dict[str, Any] = {**job.given("missing", "min_samples", "dim"), "rng": seed}
         if isinstance(job.model, Fitting):
             assert self.y is not None
-            options = job.model.given("per", "cv", "gap", "target_class")
+            options = job.model.given("per", "cv", "gap", "standardize", "target_class")
+            if isinstance(job.model.cv, FoldOptions):
+                options["cv"] = xg.Folds(**job.model.cv.given())
             model = xg.fit(job.model.make_estimator(), self.X, self.y, **options, **shared)
         return xg.explain(model, self.X, self.y, methods=self.methods, where=self.where, **shared)
 
@@ -69,22 +72,33 @@ class Plan:
 
         model = self.loaded_model and replace(self.loaded_model, cells=cut(self.loaded_model.cells))
         methods: list[Any] = [
-            replace(method, background=cut(method.background)) if hasattr(method, "background") else method  # type: ignore[type-var]
+            replace(method, background=cut(method.background))
+            if isinstance(method, BackgroundMethod)
+            else method
             for method in self.methods
         ]
         return type(self)(self.job, cut(self.X), cut(self.y), model, methods, list(map(cut, self.where)))
 
 
+def _baseline(job: Job) -> slice | None:
+    if job.predictors.baseline and not (job.predictors.anomalies or (job.target and job.target.anomalies)):
+        raise ValueError(
+            "predictors.baseline is the period of anomalies, but none are taken. Add 'anomalies: true'."
+        )
+    return slice(*job.predictors.baseline) if job.predictors.baseline else None
+
+
 def _predictors(job: Job, variables: Variables) -> xr.DataArray:
     wanted = job.predictors
     options = wanted.given("lags", "rolling", "anomalies", "detrend")
+    options["baseline"] = _baseline(job) if wanted.anomalies else None
     X = xg.predictors({name: variables[name] for name in wanted.names}, **options, dim=job.dim)
     if only_lagged := set(wanted.lags) - set(wanted.variables):
         X = X.isel(feature=[k for k, name in enumerate(axes.features(X)) if name not in only_lagged])
     return X
 
 
-def _target(target: Target, variables: Variables, dim: str | None) -> xr.DataArray:
+def _target(target: Target, variables: Variables, dim: str | None, baseline: slice | None) -> xr.DataArray:
     y, *others = align({name: variables[name] for name in target.terms}, dim).values()
     for other in others:
         require_same_units(str(other.name), axes.units(other), axes.units(y), f"the target's term {y.name!r}")
@@ -92,7 +106,13 @@ def _target(target: Target, variables: Variables, dim: str | None) -> xr.DataArr
         y = reduce(operator.add, others, y).drop_attrs(deep=False).assign_attrs(units=axes.units(y))
     y = y.rename(target.name or " + ".join(target.terms))
     if target.anomalies or target.detrend:
-        y = xg.anomalies(y, seasonal=target.anomalies, detrend=target.detrend, dim=dim)
+        y = xg.anomalies(
+            y,
+            seasonal=target.anomalies,
+            detrend=target.detrend,
+            baseline=baseline if target.anomalies else None,
+            dim=dim,
+        )
     return y
 
 

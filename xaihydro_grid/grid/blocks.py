@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from operator import methodcaller
+from typing import Any, Generic, NamedTuple
 
 import dask
 import dask.array as da
@@ -14,14 +15,38 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArrayBlockIdDep
 
 from ..kernels.jit import Array
-from .rechunk import rechunk
+from ..models.identity import graph_name
+from ..private import computed_after
+from .nests import Nest, leaves, map_leaves, with_leaves
+from .rechunk import IN_MEMORY_BYTES, rechunk
 from .tiling import choose_tile
 
 #: Up to this many chosen blocks are cut out one by one.
 _FEW_BLOCKS = 4
 
-#: Arrays by name, each with the block's cells flattened into its first axis.
-Block = Mapping[Hashable, Array]
+
+class Slot(NamedTuple):
+    """An output, within one cell."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    per_row: bool
+
+
+@dataclass(frozen=True)
+class Block(Generic[Nest]):
+    #: The nest that was mapped, with arrays that have the block's cells flattened into their first axis.
+    inputs: Nest
+    n_cells: int
+    _reserved: Mapping[str, Array]
+
+    def output(self, name: str, slot: Slot) -> Array:
+        """An array to fill: in memory, the block's part of the whole result."""
+        return (
+            self._reserved[name]
+            if name in self._reserved
+            else np.empty((self.n_cells, *slot.shape), slot.dtype)
+        )
 
 
 @dataclass(frozen=True)
@@ -57,12 +82,12 @@ class Blocks:
         lazy = any(array.chunks is not None for array in arrays)
         return cls(time, sizes, choose_tile(sizes, chunks, cell_bytes, cell_seconds, together, lazy), lazy)
 
-    def with_outputs(self, arrays: Mapping[str, tuple[Any, ...]]) -> "Blocks":
-        """Reserve arrays, each given as its shape in a cell and its type. Blocks get ``("output", name)``."""
+    def with_outputs(self, slots: Mapping[str, Slot]) -> "Blocks":
+        """Reserve the arrays that `Block.output` gives."""
         if self.lazy:
             return self
         cells = tuple(self.sizes.values())
-        wholes = {name: np.empty(cells + shape, dtype) for name, (shape, dtype, *_) in arrays.items()}
+        wholes = {name: np.empty(cells + slot.shape, slot.dtype) for name, slot in slots.items()}
         return replace(self, outputs=wholes)
 
     @property
@@ -72,39 +97,37 @@ class Blocks:
     def cut(self, array: xr.Variable) -> da.Array:
         chunks = tuple(self.tile.get(dim, size) for dim, size in array.sizes.items())
         if array.chunks is None:
-            return da.from_array(
-                array.values, chunks, name=None if self.lazy else False
-            )  # a name costs a hash
+            # A name costs a hash, and dask's own tells models apart only as well as they pickle.
+            name = self.lazy and (
+                f"models-{graph_name((array.values, chunks))}" if array.dtype == object else None
+            )
+            return da.from_array(array.values, chunks, name=name)
         return rechunk(array.data, chunks, array.dims.index(self.time) if self.time in array.dims else None)
 
     def map(
-        self,
-        function: Callable[[Any, Block], Any],
-        job: Any,
-        inputs: Mapping[Hashable, xr.Variable],
-        *,
-        token: Any,
-        only: Array | None = None,
+        self, function: Callable[[Any, Block[Any]], Any], job: Any, inputs: Any, only: Array | None = None
     ) -> Any:
         """Call ``function(job, block)`` on each block. Returns an array that holds one result a block.
 
         ``job`` travels to each worker once. Blocks that ``only`` leaves out read nothing and give None.
         """
-        cells, layout = tuple(self.sizes), {name: array.dims for name, array in inputs.items()}
+        cells, variables = tuple(self.sizes), leaves(inputs)
+        layout = [variable.dims for variable in variables]
+        shared = Opaque((function, job, cells, layout, map_leaves(lambda _: ..., inputs)))
         if not self.lazy:
-            return self._map_now(_Opaque((function, job, cells, layout)), inputs, only)
+            return self._map_now(shared, variables, only)
         if only is not None and only.size > _FEW_BLOCKS >= only.sum():
-            return self._map_few(function, job, inputs, token, only)
-        arrays = {name: self.cut(array) for name, array in inputs.items()}
-        key = dask.base.tokenize(function, token, layout, [array.name for array in arrays.values()])
-        setting = dask.delayed(_Opaque((function, job, cells, layout)), name=f"job-{key}", traverse=False)
+            return self._map_few(function, job, inputs, only)
+        arrays = list(map(self.cut, variables))
+        key = graph_name((shared.value, [array.name for array in arrays]))
+        setting = dask.delayed(shared, name=f"job-{key}", traverse=False)
         # Each input's other dimensions get indices of their own: a background's time is not the data's.
         operands = [
             item
-            for k, (name, array) in enumerate(arrays.items())
+            for k, array in enumerate(arrays)
             for item in (
                 array,
-                tuple(f"c{cells.index(d)}" if d in cells else f"{k}.{d}" for d in layout[name]),
+                tuple(f"c{cells.index(d)}" if d in cells else f"{k}.{d}" for d in layout[k]),
             )
         ]
         indices = tuple(f"c{k}" for k in range(len(cells)))
@@ -122,17 +145,15 @@ class Blocks:
         )
         return results if only is None or only.all() else _keep_only(results, only)
 
-    def _map_now(
-        self, setting: "_Opaque", inputs: Mapping[Hashable, xr.Variable], only: Array | None
-    ) -> Array:
+    def _map_now(self, setting: "Opaque", inputs: Sequence[xr.Variable], only: Array | None) -> Array:
         """In memory, blocks are views of the inputs, and dask only shares them out."""
         results, calls = np.empty(tuple(map(len, self.chunks)), object), {}
         for index in np.ndindex(results.shape):
             if only is None or only[index]:
                 part = self._part(index)
-                views = (v.isel(part, missing_dims="ignore").values for v in inputs.values())
+                views = (v.isel(part, missing_dims="ignore").values for v in inputs)
                 region: Any = (*part.values(), ...)
-                places = {("output", name): whole[region] for name, whole in self.outputs.items()}
+                places = {name: whole[region] for name, whole in self.outputs.items()}
                 calls[index] = [*views], _InThisProcess(places)
         if len(calls) > 1:
             shared = dask.delayed(setting, traverse=False)
@@ -145,16 +166,14 @@ class Blocks:
             results[index] = box.item()
         return results
 
-    def _map_few(
-        self, function: Any, job: Any, inputs: Mapping[Hashable, xr.Variable], token: Any, only: Array
-    ) -> da.Array:
+    def _map_few(self, function: Any, job: Any, inputs: Any, only: Array) -> da.Array:
         """Cut out just the chosen blocks, so that one flood day costs the same on any grid."""
         chosen = {}
         for index in map(tuple, np.argwhere(only).tolist()):
             part = self._part(index)
             sizes = {dim: len(range(size)[part[dim]]) for dim, size in self.sizes.items()}
-            pieces = {name: variable.isel(part, missing_dims="ignore") for name, variable in inputs.items()}
-            chosen[index] = Blocks(self.time, sizes, sizes, lazy=True).map(function, job, pieces, token=token)
+            pieces = map_leaves(methodcaller("isel", part, missing_dims="ignore"), inputs)
+            chosen[index] = Blocks(self.time, sizes, sizes, lazy=True).map(function, job, pieces)
         name = f"selected-{dask.base.tokenize([block.name for block in chosen.values()], only)}"
         indices = tuple(map(str, range(only.ndim)))
         return da.blockwise(
@@ -202,7 +221,7 @@ class Blocks:
         array = da.blockwise(
             _take,
             tuple(index.values()),
-            _Opaque(spec),
+            Opaque(spec),
             None,
             results,
             tuple(index[dim] for dim in cells),
@@ -232,6 +251,21 @@ def join_time(array: xr.DataArray, time: Hashable) -> xr.DataArray:
     return array.copy(data=Blocks.of(time, [array], cells, 2 * cell_bytes).cut(array.variable), deep=False)
 
 
+def read_after(first: Sequence[Any], inputs: Nest) -> Nest:
+    """Have large lazy inputs read anew once some tasks have run, rather than held in memory till then."""
+    variables = leaves(inputs)
+    large = [
+        k
+        for k, variable in enumerate(variables)
+        if variable.chunks is not None and variable.nbytes > IN_MEMORY_BYTES
+    ]
+    if first and large:
+        bound = computed_after(list(first), [variables[k].data for k in large])
+        for k, data in zip(large, bound, strict=True):
+            variables[k] = xr.Variable(variables[k].dims, data)
+    return with_leaves(inputs, variables)
+
+
 def boxed(value: Any, shape: tuple[int, ...] = ()) -> Array:
     """One object as an array. Plain ``np.array`` would unpack a sequence."""
     box = np.empty(shape, object)
@@ -239,7 +273,7 @@ def boxed(value: Any, shape: tuple[int, ...] = ()) -> Array:
     return box
 
 
-class _Opaque:
+class Opaque:
     """Keeps dask from searching a value for keys and collections."""
 
     def __init__(self, value: Any) -> None:
@@ -249,7 +283,7 @@ class _Opaque:
         return iter(self.value)
 
 
-class _InThisProcess(_Opaque):
+class _InThisProcess(Opaque):
     """Views to write into. They mean nothing in another process, so there they arrive as none."""
 
     def __reduce__(self) -> Any:
@@ -257,22 +291,25 @@ class _InThisProcess(_Opaque):
 
 
 def _call(setting: Any, *arrays: Array, places: _InThisProcess | None = None) -> Array:
-    function, job, cells, layout = setting
+    function, job, cells, layout, nest = setting
     sizes = {
         dim: size
-        for dims, array in zip(layout.values(), arrays, strict=True)
+        for dims, array in zip(layout, arrays, strict=True)
         for dim, size in zip(dims, array.shape, strict=True)
     }
     shape = tuple(sizes[dim] for dim in cells)
-    block = {}
-    for (name, dims), array in zip(layout.items(), arrays, strict=True):
+
+    def by_cell(values: Array) -> Array:
+        return values.reshape(math.prod(shape), *values.shape[len(cells) :])
+
+    flat = []
+    for dims, array in zip(layout, arrays, strict=True):
         rest = sorted((dim for dim in dims if dim not in cells), key=lambda dim: dim == "feature")
         values = np.transpose(array, [dims.index(dim) for dim in (*cells, *rest) if dim in dims])
         values = np.expand_dims(values, tuple(axis for axis, dim in enumerate(cells) if dim not in dims))
-        core = values.shape[len(cells) :]
-        block[name] = np.broadcast_to(values, shape + core).reshape(math.prod(shape), *core)
-    for name, place in places.value.items() if places else ():
-        block[name] = place.reshape(math.prod(shape), *place.shape[len(cells) :])
+        flat.append(by_cell(np.broadcast_to(values, shape + values.shape[len(cells) :])))
+    reserved = {name: by_cell(place) for name, place in (places.value.items() if places else ())}
+    block = Block(with_leaves(nest, flat), math.prod(shape), reserved)
     return boxed(function(job, block), (1,) * len(cells))
 
 
@@ -293,5 +330,8 @@ def _keep_only(results: Any, only: Array) -> da.Array:
         (name, *index): (results.name, *index) if only[index] else nothing for index in np.ndindex(only.shape)
     }
     return da.Array(
-        HighLevelGraph.from_collections(name, layer, [results]), name, results.chunks, meta=results._meta
+        HighLevelGraph.from_collections(name, layer, [results]),
+        name,
+        results.chunks,
+        meta=boxed(None, (0,) * only.ndim),
     )

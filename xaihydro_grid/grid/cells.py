@@ -2,9 +2,9 @@
 
 import secrets
 import zlib
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,17 @@ from ..kernels.jit import Array
 from ..kernels.rows import find_fill_value
 from ..labels import axes
 from ..labels.area import is_area
-from .blocks import Block
+
+
+class Label(NamedTuple):
+    """A coordinate that tells cells apart."""
+
+    name: str
+    #: "latitude", "longitude", "level" or "other".
+    role: str
+
+
+Labels = Mapping[Label, Array]
 
 
 def recorded_seed(rng: Any) -> int:
@@ -32,36 +42,28 @@ def text_key(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def label_inputs(data: xr.DataArray, cells: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
+def label_inputs(data: xr.DataArray, cells: Iterable[Hashable]) -> dict[Label, xr.Variable]:
     """The coordinates that tell cells apart, as inputs of a block. A dimension with none gives positions.
 
     Scalars count, so that a cell keeps its streams when it is selected alone.
     """
     cells = set(cells)
-    inputs: dict[Hashable, xr.Variable] = {}
+    inputs: dict[Label, xr.Variable] = {}
     for name, coordinate in data.coords.items():
         if set(coordinate.dims) <= cells and not (
             axes.is_grid_mapping(coordinate) or is_area(coordinate) or axes.holds_dates(coordinate)
         ):
             role = "level" if axes.is_vertical(coordinate) else axes.position_role(coordinate) or "other"
-            inputs["label", str(name), role] = coordinate.variable.to_base_variable()
+            inputs[Label(str(name), role)] = coordinate.variable.to_base_variable()
     for dim in cells.difference(*(variable.dims for variable in inputs.values())):
-        inputs["label", str(dim), "other"] = xr.Variable([dim], np.arange(data.sizes[dim]))
-    return dict(sorted(inputs.items(), key=str))
+        inputs[Label(str(dim), "other")] = xr.Variable([dim], np.arange(data.sizes[dim]))
+    return dict(sorted(inputs.items()))
 
 
-def _labels(block: Block) -> Iterator[tuple[str, str, Array]]:
-    return (
-        (key[1], key[2], values)
-        for key, values in block.items()
-        if isinstance(key, tuple) and key[0] == "label"
-    )
-
-
-def cell_keys(block: Block) -> Array:
+def cell_keys(labels: Labels, n_cells: int) -> Array:
     """One integer a cell, the same under any names, order, precision or longitude convention."""
-    keys = np.zeros(len(next(iter(block.values()))), np.uint64)
-    for name, role, values in _labels(block):
+    keys = np.zeros(n_cells, np.uint64)
+    for (name, role), values in labels.items():
         if role == "level":  # one file has a height of 2 m and the next has none
             continue
         if role != "other":  # to about a kilometre, with the steps between any round coordinates
@@ -78,21 +80,21 @@ def cell_keys(block: Block) -> Array:
     return keys
 
 
-def cell_name(block: Block, cell: int) -> str:
-    labels = ", ".join(f"{name}={values[cell]!s}" for name, _, values in _labels(block))
-    return f"the cell at {labels}" if labels else "the only cell"
+def cell_name(labels: Labels, cell: int) -> str:
+    text = ", ".join(f"{label.name}={values[cell]!s}" for label, values in labels.items())
+    return f"the cell at {text}" if text else "the only cell"
 
 
-def failure(action: str, block: Block, cell: int, error: Exception) -> ValueError:
-    return ValueError(f"{action} failed in {cell_name(block, cell)}: {type(error).__name__}: {error}")
+def failure(action: str, labels: Labels, cell: int, error: Exception) -> ValueError:
+    return ValueError(f"{action} failed in {cell_name(labels, cell)}: {type(error).__name__}: {error}")
 
 
-def refuse_fill_values(name: str, values: Array, block: Block) -> None:
+def refuse_fill_values(name: str, values: Array, labels: Labels) -> None:
     """Stop at a fill value in (cell, time) ``values``: a model would take it for data."""
     cell, value = find_fill_value(values)
     if cell >= 0:
         raise ValueError(
-            f"{name!r} holds {value:.6g} in {cell_name(block, cell)}, which looks like an undeclared fill "
+            f"{name!r} holds {value:.6g} in {cell_name(labels, cell)}, which looks like an undeclared fill "
             "value. "
             "Mask it with where(), or declare it in the file as _FillValue."
         )

@@ -1,10 +1,9 @@
 """The work of one block: find each cell's rows and model, call the methods, and fill their outputs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +12,26 @@ from ..kernels.batches import as_slice
 from ..kernels.jit import Array
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
-from ..models.folds import Fitted, LinearFolds
-from .blocks import Block
-from .cells import cell_keys, failure, text_key
-from .rows import RowRules, Rows, slabs, with_target
+from ..models.fitted import Fitted
+from ..models.seasons import Clock, Season
+from .blocks import Block, Slot
+from .cells import cell_keys, failure
+from .inputs import Data
+from .model_grid import CellModel
+from .outputs import FEATURE_VALUE, OBSERVED
+from .rows import RowRules, Series
 from .status import Status
 
-FEATURE_VALUE, OBSERVED = "feature_value", "observed"
+
+@dataclass(frozen=True)
+class Reference:
+    """A background from outside the cell's record."""
+
+    #: Its place among `Given.references`.
+    index: int  # type: ignore[assignment]
+    is_shared: bool
+    #: The dates of its rows, if it has any.
+    clock: Clock | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,221 +39,193 @@ class Task:
     """One method, with what the engine must know of it."""
 
     method: Method
-    outputs: Sequence[Output]
-    #: Whether it gives a statistic over time, which short and constant cells cannot; and any per-row value.
-    over_time: bool
-    per_row: bool
-    needs_target: bool
+    #: By the keys of its results.
+    outputs: Mapping[str, Output]
     stream: int
-    #: The name of its background among the block's inputs, if it has one from outside the cell.
-    reference: str | None
-    reference_is_shared: bool
-
-    @classmethod
-    def of(cls, method: Method, setup: Setup, reference: str | None, shared: bool) -> "Task":
-        outputs = list(method.outputs(setup))
-        over_time = any("time" not in output.dims for output in outputs)
-        return cls(
-            method,
-            outputs,
-            over_time,
-            any("time" in output.dims for output in outputs),
-            method.needs_target,
-            text_key(type(method).__name__),
-            reference,
-            shared,
-        )
+    reference: Reference | None
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Explanation:
+    """All of an ``explain`` call but its arrays."""
+
     setup: Setup
     tasks: Sequence[Task]
     rules: RowRules
     seed: int
-    #: Each output's shape within a cell, its type, and whether it runs over time.
-    arrays: dict[str, tuple[tuple[int, ...], Any, bool]]
+    slots: Mapping[str, Slot]
     target_class: Any
-
-    @property
-    def takes_stacks(self) -> bool:
-        is_linear = self.setup.model is not None and self.setup.model.kind == "linear"
-        return is_linear and self.rules.missing == "skip" and all(t.method.takes_stacks for t in self.tasks)
+    #: None where the model is only asked to predict, which any fit can do at any time of year.
+    clock: Clock | None
 
 
-class _Series(NamedTuple):
-    """The rows of one cell, or of a stack, ready for the methods."""
+class Given(NamedTuple):
+    """The arrays of an ``explain`` call: Variables for the grid, and arrays within a block."""
 
-    #: The cell, or the stack's first.
+    data: Data[Any]
+    where: tuple[Any, ...]
+    #: The model, and then its refits.
+    models: tuple[Any, ...]
+    references: tuple[Any, ...]
+
+
+@dataclass(eq=False, slots=True)
+class _Prepared:
+    """One cell's rows, ready for the methods."""
+
     index: int  # type: ignore[assignment]
-    stack: Array | None
-    record: tuple[Array, Array]
-    #: Rows, times and target: all that ``where`` chose, and those of them with a target.
-    chosen: tuple[Array, Array, Array | None]
-    observed: tuple[Array, Array, Array | None]
+    season: Season
+    record: Series
+    #: All that ``where`` chose, and those of them with a target.
+    chosen: Series
+    observed: Series
     fit_for_statistics: Status
     #: Whether it is only ``where`` that leaves too few rows for them.
     narrowed: bool
 
 
-def explain_block(job: Job, block: Block) -> dict[str, Array]:
-    n_cells = len(block["X"])
-    results = {"status": np.empty(n_cells, np.int8)} | {
-        name: block[key] if (key := ("output", name)) in block else np.empty((n_cells, *shape), dtype)
-        for name, (shape, dtype, _) in job.arrays.items()
-    }
-    block = {**block, "key": cell_keys(block), **{("output", name): out for name, out in results.items()}}
-    small_models: dict[int, list[Any]] = {}
-    # Linear models are quicker than memory, so they go slab by slab. Trees share tables across the block.
-    for part in slabs(block) if job.takes_stacks else [block]:
-        _explain_cells(job, part, small_models)
-    return results
+def explain_block(job: Explanation, block: Block[Given]) -> dict[str, Array]:
+    outputs = {name: block.output(name, slot) for name, slot in job.slots.items()}
+    for values in outputs.values():
+        values.fill(np.nan)
+    work = _Work(job, block.inputs, outputs)
+    for members in work.sharing_a_model():
+        work.explain(members)
+    return outputs | {"status": work.status}
 
 
-def _explain_cells(job: Job, block: Block, small_models: dict[int, list[Any]]) -> None:
-    status = block["output", "status"]
-    masks = [block[name].reshape(len(status), -1) for name in block if str(name).startswith("where")]
-    wanted = np.ones(len(status), bool)
-    for mask in masks:
-        wanted &= mask.any(axis=1)
-    rows = job.rules.read(block, wanted)
-    chosen = reduce(np.logical_and, masks, rows.usable)
-    status[:] = Status.NOT_SELECTED
-    status[wanted & ~rows.usable.any(axis=1)] = Status.NO_DATA
-    status[chosen.any(axis=1)] = Status.EXPLAINED
-    for name in job.arrays:
-        block["output", name].fill(np.nan)
-    for group, models in _groups(job, block, rows, chosen, small_models):
-        for task in job.tasks:
-            _run(job, task, group, models, block)
+class _Work:
+    def __init__(self, job: Explanation, given: Given, outputs: dict[str, Array]) -> None:
+        self.job, self.given, self.outputs = job, given, outputs
+        n_cells = len(given.data.X)
+        masks = [mask.reshape(n_cells, -1) for mask in given.where]
+        wanted = reduce(np.logical_and, (mask.any(axis=1) for mask in masks), np.ones(n_cells, bool))
+        self.rows = job.rules.read(given.data, wanted)
+        self.chosen = reduce(np.logical_and, masks, self.rows.usable)
+        self.status = np.full(n_cells, Status.NOT_SELECTED, np.int8)
+        self.status[wanted & ~self.rows.usable.any(axis=1)] = Status.NO_DATA
+        self.status[self.chosen.any(axis=1)] = Status.EXPLAINED
+        self.keys = cell_keys(given.data.labels, n_cells).tolist()
+        self._over_time = [any(not o.per_row for o in task.outputs.values()) for task in job.tasks]
+        self._shared_references: dict[tuple[int, Season], Array] = {}
 
+    def sharing_a_model(self) -> list[list[int]]:
+        """All cells share a pooled model, and ensemble members their cell's."""
+        groups, models = defaultdict(list), self.given.models
+        for index in np.flatnonzero(self.status == Status.EXPLAINED).tolist():
+            groups[id(models[0][index]) if models else None].append(index)
+        return list(groups.values())
 
-def _groups(
-    job: Job, block: Block, rows: Rows, chosen: Array, small_models: dict[int, list[Any]]
-) -> Iterator[tuple[list[_Series], list[Any]]]:
-    """The cells that share a model, with that model and its refits. Cells with none get the reason."""
-    status, takes_stacks = block["output", "status"], job.takes_stacks
-    model_names = [name for name in block if str(name).startswith("model")]
-    sharing = defaultdict(list)  # all cells share a pooled model, and ensemble members their cell's
-    linear: dict[tuple[int, ...], dict[int, LinearFolds]] = defaultdict(dict)
-    cells = np.flatnonzero(status == Status.EXPLAINED)
-    for index, model in zip(
-        cells.tolist(), block["model0"][cells] if model_names else repeat(None), strict=False
-    ):
-        if takes_stacks and type(model) is LinearFolds:
-            linear[model.edges][index] = model
-        else:
-            sharing[id(model)].append(index)
+    def explain(self, members: list[int]) -> None:
+        model, *refits = [self._ready(cells[members[0]], members[0]) for cells in self.given.models] or [
+            CellModel()
+        ]
+        if model.status and (self.job.clock or not model.fitted):
+            self.status[members] = model.status
+            return
+        prepared = [self._prepare(index, model.fitted) for index in members]
+        relearned = [refit.fitted for refit in refits if refit.fitted]
+        for task, over_time in zip(self.job.tasks, self._over_time, strict=True):
+            self._run(task, over_time, prepared, model.fitted, relearned)
 
-    # A cell's own model is fitted, used and dropped before the next, so a block never holds them all.
-    # Linear ones are small: they are kept for other slabs, and wait to be stacked.
-    for identity, members in sharing.items():
-        models = small_models.get(identity) or [_resolve(block, name, members[0]) for name in model_names]
-        if takes_stacks:
-            small_models[identity] = models
-        if models and not isinstance(models[0], Fitted):
-            status[members] = models[0]
-        elif takes_stacks and (folds := LinearFolds.of(models[0])):
-            linear[folds.edges].update(dict.fromkeys(members, folds))
-        else:
-            yield [_series(job, rows, chosen, index) for index in members], models
-    for model_of in linear.values():
-        for stack in rows.stacks(np.sort(list(model_of)), chosen):
-            model = LinearFolds.stacked([model_of[index] for index in stack.tolist()])
-            yield [_series(job, rows, chosen, int(stack[0]), stack)], [model]
+    def _ready(self, model: CellModel, index: int) -> CellModel:
+        try:
+            return model.ready()
+        except Exception as error:
+            raise failure("Fitting or reading the model", self.given.data.labels, index, error) from error
 
+    def _prepare(self, index: int, fitted: Fitted | None) -> _Prepared:
+        job, record, has_gaps = self.job, self.rows.of(index), self.rows.has_gaps[index]
+        season: Season = ()
+        if job.clock:  # winter is no part of a summer model's record, and must stay out of its background
+            season = (fitted.season if fitted else ()) + self.rows.season(index, job.clock)
+            record = record.only(job.clock.within(season, record.times)) if season else record
+        if record.target is not None and job.target_class is not None:
+            record.target = np.where(np.isfinite(record.target), record.target == job.target_class, np.nan)
+        chosen = record.only(self.chosen[index, record.times]) if self.given.where else record
+        observed = chosen.with_target() if has_gaps else chosen
+        status, narrowed = job.rules.status(observed.target, len(observed.rows)), False
+        if status and chosen is not record:
+            whole = record.with_target()
+            of_record = job.rules.status(whole.target, len(whole.rows))
+            status, narrowed = of_record or status, not of_record
+        if not len(chosen.rows):
+            self.status[index] = Status.NOT_SELECTED
+        return _Prepared(index, season, record, chosen, observed, status, narrowed)
 
-def _resolve(block: Block, name: Any, index: int) -> Any:
-    """A cell's model, fitted now if that was put off; or the reason that it has none."""
-    model = block[name][index]
-    try:
-        return model() if callable(model) else model
-    except Exception as error:
-        raise failure("Fitting or reading the model", block, index, error) from error
-
-
-def _series(job: Job, rows: Rows, selected: Array, index: int, stack: Array | None = None) -> _Series:
-    record, record_times, target = rows.of(index if stack is None else stack)
-    if target is not None and job.target_class is not None:
-        target = np.where(np.isfinite(target), target == job.target_class, np.nan)
-    chosen = record, record_times, target
-    if selected is not rows.usable and not (keep := selected[index, record_times]).all():
-        chosen = record[keep], record_times[keep], None if target is None else target[keep]
-    if stack is not None:  # which gives no statistics over time
-        return _Series(index, stack, (record, record_times), chosen, chosen, Status.EXPLAINED, False)
-    observed = with_target(*chosen)
-    status, narrowed = job.rules.status(observed[2], len(observed[0])), False
-    if status and chosen[0] is not record:
-        rows_with_target, _, whole_target = with_target(record, record_times, target)
-        of_record = job.rules.status(whole_target, len(rows_with_target))
-        status, narrowed = of_record or status, not of_record
-    return _Series(index, None, (record, record_times), chosen, observed, status, narrowed)
-
-
-def _run(job: Job, task: Task, group: list[_Series], models: list[Any], block: Block) -> None:
-    """Apply one method to cells that share a model."""
-    cells, served, reference, status = [], [], None, block["output", "status"]
-    for series in group:
-        X, times, y = series.observed if task.needs_target else series.chosen
-        if task.reference and (reference is None or not task.reference_is_shared):
-            reference = _reference(job, block, task.reference, series.index)
-        gives_rows = not task.over_time or (task.per_row and series.narrowed)
-        reason = Status.EXPLAINED if gives_rows else series.fit_for_statistics
-        if not len(X) or (reference is not None and not len(reference)):
-            reason = Status.NO_DATA
-        if reason:
-            status[series.index] = status[series.index] or reason
-            continue
-        key = job.seed, task.stream, block["key"].item(series.index)
-        fitted = models[0] if models else None
-        cells.append(
-            Cell(
-                job.setup,
-                X,
-                y,
-                times,
-                *series.record,
-                fitted,
-                key,
-                reference,
-                task.reference_is_shared,
-                models[1:],
+    def _run(
+        self,
+        task: Task,
+        over_time: bool,
+        group: list[_Prepared],
+        fitted: Fitted | None,
+        relearned: list[Fitted],
+    ) -> None:
+        """Apply one method to cells that share a model."""
+        job, method, cells, served = self.job, task.method, [], []
+        for cell in group:
+            series = cell.observed if method.needs_target else cell.chosen
+            reference = self._reference(task.reference, cell) if task.reference else None
+            gives_rows = not over_time or (cell.narrowed and any(o.per_row for o in task.outputs.values()))
+            reason = Status.EXPLAINED if gives_rows else cell.fit_for_statistics
+            if not len(series.rows) or (reference is not None and not len(reference)):
+                reason = Status.NO_DATA
+            if reason:
+                self.status[cell.index] = self.status[cell.index] or reason
+                continue
+            key, is_shared = (
+                (job.seed, task.stream, self.keys[cell.index]),
+                bool(task.reference and task.reference.is_shared),
             )
-        )
-        served.append(series)
-
-    done = 0
-    try:
-        for result in task.method.many(cells) if cells else ():
-            _store(job, task, cells[done], served[done], result, block)
-            done += 1
-    except Exception as error:
-        raise failure(
-            type(task.method).__name__, block, served[min(done, len(cells) - 1)].index, error
-        ) from error
-
-
-def _store(job: Job, task: Task, cell: Cell, series: _Series, result: Result, block: Block) -> None:
-    given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
-    times, place = as_slice(cell.times), series.index if series.stack is None else as_slice(series.stack)
-    if isinstance(times, np.ndarray) and isinstance(place, np.ndarray):
-        times = times[:, None]
-    for output in task.outputs:
-        shape, _, timed = job.arrays[output.name]
-        expected, values = cell.X.shape[:-1] + shape[1:] if timed else shape, given[output.name]
-        if np.shape(values) != expected:
-            raise ValueError(
-                f"{output.name!r} has the shape {np.shape(values)}, but {expected} was declared."
+            record = cell.record.rows, cell.record.times
+            cells.append(
+                Cell(
+                    job.setup,
+                    series.rows,
+                    series.target,
+                    series.times,
+                    *record,
+                    fitted,
+                    key,
+                    reference,
+                    is_shared,
+                    relearned,
+                )
             )
-        if timed:
-            block["output", output.name].swapaxes(0, 1)[times, place] = values
-        elif not series.fit_for_statistics:
-            block["output", output.name][place] = values
+            served.append(cell)
 
+        done = 0
+        try:
+            for result in method.many(cells) if cells else ():
+                self._store(task, cells[done], served[done], result)
+                done += 1
+        except Exception as error:
+            index = served[min(done, len(cells) - 1)].index
+            raise failure(type(method).__name__, self.given.data.labels, index, error) from error
 
-def _reference(job: Job, block: Block, name: str, index: int) -> Array:
-    """The usable rows of a cell's background."""
-    if block[name].dtype == object:
-        return block[name][index]
-    alone = {key: values[index : index + 1] for key, values in block.items() if key not in ("X", "y")}
-    return job.rules.read({"X": block[name][index : index + 1], **alone}).of(0)[0]
+    def _store(self, task: Task, cell: Cell, prepared: _Prepared, result: Result) -> None:
+        given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
+        times = as_slice(cell.times)
+        for key, output in task.outputs.items():
+            shape, _, per_row = self.job.slots[output.name]
+            expected, values = (len(cell.X), *shape[1:]) if per_row else shape, given[key]
+            if np.shape(values) != expected:
+                raise ValueError(f"{key!r} has the shape {np.shape(values)}, but {expected} was declared.")
+            if per_row:
+                self.outputs[output.name][prepared.index, times] = values
+            elif not prepared.fit_for_statistics:
+                self.outputs[output.name][prepared.index] = values
+
+    def _reference(self, reference: Reference, cell: _Prepared) -> Array:
+        """The usable rows of a cell's background. Cells that share one get the same array."""
+        values, key = self.given.references[reference.index], (reference.index, cell.season)
+        if values.dtype == object:
+            return values[cell.index]
+        if not reference.is_shared or key not in self._shared_references:
+            one = slice(cell.index, cell.index + 1)
+            labels = {name: each[one] for name, each in self.given.data.labels.items()}
+            series = self.job.rules.read(Data(values[one], None, labels)).of(0)
+            if reference.clock:
+                series = series.only(reference.clock.within(cell.season, series.times))
+            self._shared_references[key] = series.rows
+        return self._shared_references[key]

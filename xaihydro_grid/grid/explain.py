@@ -1,20 +1,22 @@
 """The one verb: explain a model over a grid."""
 
-import dataclasses
+import inspect
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import xarray as xr
 
 from ..labels import axes
-from ..labels.time import label
+from ..labels.time import label, recognise
 from ..methods.base import Method
+from ..models.freezing import freeze
 from .cells import recorded_seed
 from .cube import build_cube
 from .inputs import Inputs
-from .model import wrap
 from .provenance import cube_attrs, describe_method
 from .status import require_explained
+from .wrap import wrap
 
 
 def explain(
@@ -62,7 +64,7 @@ def explain(
     if not methods:
         raise ValueError("methods is empty. Ask for at least one, as in methods=[xg.SHAP()].")
     for method in methods:
-        if not isinstance(method, Method) or not dataclasses.is_dataclass(method):
+        if not isinstance(method, Method):
             raise TypeError(
                 "Each method must be a Method dataclass that has been called, such as xg.SHAP(), not "
                 f"{method!r}."
@@ -75,7 +77,13 @@ def explain(
     model = None if model is None else wrap(model)
     masks: Any = () if where is None else where if isinstance(where, tuple | list) else [where]
     cube = build_cube(
-        model, inputs, methods, where=masks, missing=missing, min_samples=min_samples, seed=seed
+        model,
+        inputs,
+        list(map(_frozen, methods)),
+        where=masks,
+        missing=missing,
+        min_samples=min_samples,
+        seed=seed,
     )  # type: ignore[arg-type]
     time = inputs.X[inputs.time]
     name = model and model.provenance.get("target") if y is None else y.name
@@ -95,10 +103,23 @@ def explain(
                 "units": (model and model.units) or ("" if y is None else axes.units(y)),
             },
             "period": [label(time, 0), label(time, -1)],
+            **(
+                {}
+                if model is None or model.times is None
+                else {"validation": recognise(time, model.times)[1]}
+            ),
             "missing": missing,
             "min_samples": int(min_samples),
         }
     )
     if cube["status"].chunks is None:
-        require_explained(cube["status"])
+        require_explained(cube["status"], (cube[name] for name in cube.data_vars if name != "status"))
     return cube
+
+
+def _frozen(method: Method) -> Method:
+    """With copies of any functions among its options, which a lazy cube calls only later."""
+    functions: dict[str, Any] = {
+        name: freeze(value) for name, value in vars(method).items() if inspect.isfunction(value)
+    }
+    return replace(method, **functions) if functions else method

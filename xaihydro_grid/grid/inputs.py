@@ -1,14 +1,25 @@
 """Predictors and target, checked and aligned."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from ..labels import axes
 from ..labels.align import align
-from .cells import label_inputs
+from .cells import Label, label_inputs
+
+Values = TypeVar("Values")
+
+
+class Data(NamedTuple, Generic[Values]):
+    """What a block needs for `Rows`: Variables for the grid, and arrays within a block."""
+
+    X: Values
+    y: Values | None
+    labels: Mapping[Label, Values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +68,9 @@ class Inputs:
     def cell_coords(self) -> dict[Hashable, xr.Variable]:
         return {name: c.variable for name, c in self.X.coords.items() if set(c.dims) <= set(self.cells)}
 
-    def variables(self) -> dict[Hashable, xr.Variable]:
-        """What a block needs for `Rows`."""
-        return dict(zip("Xy", (array.variable for array in self.arrays), strict=False)) | label_inputs(
-            self.X, self.cells
+    def data(self) -> Data[xr.Variable]:
+        return Data(
+            self.X.variable, None if self.y is None else self.y.variable, label_inputs(self.X, self.cells)
         )
 
 

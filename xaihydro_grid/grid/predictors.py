@@ -3,18 +3,19 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from ..kernels.jit import Array
-from ..labels import axes
+from ..labels import axes, baselines
 from ..labels.align import align
 from ..labels.series import STATISTICS, Seasons, departures, lagged, rolled
 from ..labels.time import step_of, time_steps
 from .blocks import Block, Blocks
-from .cells import label_inputs, refuse_fill_values
+from .cells import Label, label_inputs, refuse_fill_values
 
 Variables = xr.Dataset | xr.DataArray | Sequence[xr.DataArray] | Mapping[str, xr.DataArray]
 Names = bool | str | Sequence[str]
@@ -38,13 +39,19 @@ class _Feature:
 
 
 @dataclass(frozen=True, eq=False)
-class _Recipe:
+class _Preparation:
     features: Sequence[_Feature]
     steps: Array
     seasons: Seasons | None
     seasonal: Sequence[str]
     detrended: Sequence[str]
+    baseline: Array
     dtype: Any
+
+
+class _Variables(NamedTuple):
+    values: dict[str, Any]
+    labels: dict[Label, Any]
 
 
 def predictors(
@@ -54,6 +61,7 @@ def predictors(
     rolling: Mapping[str, Mapping[int, str | Sequence[str]]] | None = None,
     anomalies: Names = False,
     detrend: Names = False,
+    baseline: slice | None = None,
     dim: Hashable | None = None,
 ) -> xr.DataArray:
     """Stack variables, their lags and their rolling windows into one array of features.
@@ -71,6 +79,8 @@ def predictors(
     anomalies, detrend : bool or list of str
         Remove the seasonal cycle, or the least-squares line, from all variables or from those named,
         before lags and windows are taken. See `anomalies`.
+    baseline : slice, optional
+        The period that anomalies refer to, such as ``slice("1991", "2020")``. By default the whole record.
     dim : str, optional
         The time dimension, where metadata does not tell it.
 
@@ -78,7 +88,8 @@ def predictors(
     -------
     DataArray
         ``(time, ..., feature)``, lazy if any input is. The feature axis carries ``driver``,
-        ``feature_units`` and ``feature_reach``, the time steps that a feature looks back.
+        ``feature_units``, ``feature_reach``, the time steps that a feature looks back, and
+        ``feature_baseline``, which says what was removed from it.
     """
     arrays = align(_without_lone_times(_named(data), dim), dim)
     time = axes.time_dim(
@@ -88,19 +99,28 @@ def predictors(
     labels = arrays[varying[0]][time]
     features = _list_features(arrays, varying, lags or {}, rolling or {}, labels)
     seasonal, detrended = _chosen("anomalies", anomalies, varying), _chosen("detrend", detrend, varying)
+    if baseline is not None and not seasonal:
+        raise ValueError("baseline is the period of anomalies, but none are taken. Add anomalies=True.")
+    in_period = baselines.in_baseline(labels, baseline)
     dtype = np.result_type(np.float32, *(array.dtype for array in arrays.values()))
-    recipe = _Recipe(
-        features, time_steps(labels), Seasons.of(labels) if seasonal else None, seasonal, detrended, dtype
+    recipe = _Preparation(
+        features,
+        time_steps(labels),
+        Seasons.of(labels) if seasonal else None,
+        seasonal,
+        detrended,
+        in_period,
+        dtype,
     )
 
     fullest = max(arrays.values(), key=lambda array: array.ndim - (time in array.dims))
     cells = [d for d in fullest.dims if d != time]
     cell_bytes = labels.size * (len(arrays) + len(features)) * dtype.itemsize
     blocks = Blocks.of(time, [*(arrays[name] for name in varying), *arrays.values()], cells, cell_bytes)
-    inputs = {name: array.variable for name, array in arrays.items()} | label_inputs(fullest, cells)
-    results = blocks.map(
-        _stack_features, recipe, inputs, token=(features, seasonal, detrended, labels.values)
+    inputs = _Variables(
+        {name: array.variable for name, array in arrays.items()}, label_inputs(fullest, cells)
     )
+    results = blocks.map(_stack_features, recipe, inputs)
     values = blocks.take(results, "features", {time: labels.size, "feature": len(features)}, dtype)
 
     # A scalar left by selecting one place or time gives way, and a height of 2 m is not true of all features.
@@ -117,6 +137,7 @@ def predictors(
             "feature", np.array([axes.units(arrays[f.driver]) for f in features], object)
         ),
         "feature_reach": xr.Variable("feature", [f.reach for f in features]),
+        baselines.COORDINATE: _baselines(arrays, recipe, labels),
     }
     attrs = {
         key: ", ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
@@ -125,7 +146,12 @@ def predictors(
 
 
 def anomalies(
-    data: xr.DataArray, *, seasonal: bool = True, detrend: bool = False, dim: Hashable | None = None
+    data: xr.DataArray,
+    *,
+    seasonal: bool = True,
+    detrend: bool = False,
+    baseline: slice | None = None,
+    dim: Hashable | None = None,
 ) -> xr.DataArray:
     """A variable, such as the target, less its seasonal cycle or its trend.
 
@@ -137,6 +163,9 @@ def anomalies(
     data : DataArray
     seasonal, detrend : bool
         Whether to remove the seasonal cycle, and the least-squares line.
+    baseline : slice, optional
+        The period whose cycle is removed, such as ``slice("1991", "2020")``. By default the whole record.
+        A trend is always that of the whole record.
     dim : str, optional
         The time dimension, where metadata does not tell it.
 
@@ -144,12 +173,36 @@ def anomalies(
     -------
     DataArray
     """
-    stacked = predictors({str(data.name): data}, anomalies=seasonal, detrend=detrend, dim=dim)
+    stacked = predictors(
+        {str(data.name): data}, anomalies=seasonal, detrend=detrend, baseline=baseline, dim=dim
+    )
     attrs = {
         "long_name": f"{data.attrs.get('long_name', data.name or '')} anomaly".strip(),
         "units": axes.units(data),
+        baselines.ATTRIBUTE: stacked[baselines.COORDINATE].item(),
     }
-    return stacked.isel(feature=0, drop=True).rename(data.name).drop_attrs(deep=False).assign_attrs(attrs)
+    result = stacked.isel(feature=0, drop=True).rename(data.name).drop_attrs(deep=False).assign_attrs(attrs)
+    result.encoding = stacked[baselines.COORDINATE].encoding
+    return result
+
+
+def _baselines(arrays: Mapping[str, xr.DataArray], recipe: _Preparation, time: xr.DataArray) -> xr.Variable:
+    """What is removed from each feature, here or by `anomalies` before, and from which data it is taken."""
+    texts, sources = {}, []
+    for name, array in arrays.items():
+        seasonal, detrended = name in recipe.seasonal, name in recipe.detrended
+        if seasonal or detrended:
+            texts[name] = str(
+                baselines.Baseline.of(seasonal, detrended, time, recipe.baseline | (not seasonal))
+            )
+            sources.append(tokenize(array.data))
+        else:
+            texts[name] = baselines.marked(array)
+            sources += [array.encoding[baselines.SOURCE]] if baselines.SOURCE in array.encoding else []
+    labels = np.array([texts[feature.driver] for feature in recipe.features], object)
+    return xr.Variable(
+        "feature", labels, encoding={baselines.SOURCE: tokenize(sorted(sources))} if sources else {}
+    )
 
 
 def _named(data: Variables) -> dict[str, xr.DataArray]:
@@ -238,17 +291,18 @@ def _list_features(
     return features
 
 
-def _stack_features(recipe: _Recipe, block: Block) -> dict[str, Array]:
+def _stack_features(recipe: _Preparation, block: Block[_Variables]) -> dict[str, Array]:
     steps, series = recipe.steps, {}
     for name in dict.fromkeys(feature.driver for feature in recipe.features):
-        values = np.array(block[name].reshape(len(block[name]), -1), recipe.dtype, order="C")
-        refuse_fill_values(name, values, block)  # now, before a mean hides it
+        values = np.array(block.inputs.values[name].reshape(block.n_cells, -1), recipe.dtype, order="C")
+        refuse_fill_values(name, values, block.inputs.labels)  # now, before a mean hides it
         values[np.isinf(values)] = np.nan
         if name in recipe.seasonal or name in recipe.detrended:
             seasons = (
                 recipe.seasons if recipe.seasons and name in recipe.seasonal else Seasons.none(len(steps))
             )
-            values = departures(values, steps, seasons, detrend=name in recipe.detrended)
+            baseline = recipe.baseline | (name not in recipe.seasonal)
+            values = departures(values, steps, seasons, name in recipe.detrended, baseline)
         series[name] = values
     stacked = np.empty((len(values), len(steps), len(recipe.features)), recipe.dtype)
     for column, feature in enumerate(recipe.features):

@@ -18,7 +18,7 @@ from .. import __version__
 from ..methods.base import Method
 
 #: The layout of cubes. Readers keep opening every earlier one.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _LIBRARIES = ("numpy", "xarray", "dask", "numba", "scipy", "scikit-learn")
 
@@ -44,8 +44,9 @@ def read_provenance(cube: xr.Dataset) -> dict[str, Any]:
 
 
 def describe_method(method: Method) -> dict[str, Any]:
-    options = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}  # type: ignore[arg-type]
-    return {**plain(options), "name": type(method).__name__}
+    options = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
+    renamed = {"named": name} if (name := options.pop("name")) else {}
+    return {**plain(options), **renamed, "name": type(method).__name__}
 
 
 def describe_estimator(estimator: Any) -> dict[str, Any]:

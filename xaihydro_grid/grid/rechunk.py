@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 
-#: Every series needs a piece of every time chunk, so larger arrays are turned on disk.
+#: Every series needs a piece of every time chunk, so larger arrays are rechunked on disk.
 IN_MEMORY_BYTES = 2**28
 _SLAB_BYTES = 2**26
 
@@ -20,8 +20,12 @@ def rechunk(array: da.Array, chunks: tuple[int, ...], time_axis: int | None) -> 
     if time_axis is None or array.numblocks[time_axis] == 1 or array.nbytes <= IN_MEMORY_BYTES:
         return array.rechunk(chunks)
     if dask.config.get("scheduler", None) == "dask.distributed":
-        return array.rechunk(chunks, method="p2p")  # which spills to the workers' own disks
-    return _through_disk(array, chunks, time_axis)
+        joined = array.rechunk(chunks, method="p2p")  # which spills to the workers' own disks
+    else:
+        joined = _through_disk(array, chunks, time_axis)
+    # One name for both ways, so that a run can be resumed on a cluster if it began on threads.
+    name, axes = f"whole-{dask.base.tokenize(array.name, chunks)}", tuple(range(array.ndim))
+    return da.blockwise(np.asarray, axes, joined, axes, name=name, dtype=array.dtype)
 
 
 class _Scratch:
@@ -67,7 +71,7 @@ def _through_disk(array: da.Array, chunks: tuple[int, ...], time_axis: int) -> d
         *positions,
         name=name,
         align_arrays=False,
-        meta=array._meta,
+        meta=np.empty((0,) * array.ndim, array.dtype),
     )
     return da.moveaxis(joined, -1, time_axis)
 

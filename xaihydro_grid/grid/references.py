@@ -13,15 +13,18 @@ from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.area import known_weights
+from ..labels.baselines import require_same_baseline
+from ..labels.time import clock_of
 from ..labels.units import require_same_units
+from ..models.seasons import Clock
 from .blocks import Block, Blocks, boxed
 from .cells import cell_keys
-from .inputs import Inputs
+from .inputs import Data, Inputs
 from .rows import RowRules
 
 
-def given_reference(reference: xr.DataArray, inputs: Inputs) -> xr.Variable:
-    """The user's background as ([cells], sample, feature), with the features of X."""
+def given_reference(reference: xr.DataArray, inputs: Inputs) -> tuple[xr.Variable, Clock | None]:
+    """The user's background as ([cells], sample, feature), with the features of X; and its dates."""
     if "feature" not in reference.dims:
         raise ValueError(
             "The background must have a 'feature' dimension. Build it with xg.predictors, like X."
@@ -39,6 +42,7 @@ def given_reference(reference: xr.DataArray, inputs: Inputs) -> xr.Variable:
         features, axes.feature_units(reference), axes.feature_units(inputs.X), strict=True
     ):
         require_same_units(f"the background's {name}", given, expected, "X")
+    require_same_baseline(inputs.X, reference, inputs.X[inputs.time])
 
     sample = inputs.time if inputs.time in reference.dims else axes.find_time(reference)
     if sample is None:
@@ -57,7 +61,8 @@ def given_reference(reference: xr.DataArray, inputs: Inputs) -> xr.Variable:
         )
     variable = reference.variable.transpose(..., sample, "feature")
     dtype = np.result_type(inputs.X.dtype, np.float32)
-    return xr.Variable((*variable.dims[:-2], inputs.time, "feature"), variable.data.astype(dtype))
+    clock = clock_of(reference[sample]) if axes.holds_dates(reference[sample]) else None
+    return xr.Variable((*variable.dims[:-2], inputs.time, "feature"), variable.data.astype(dtype)), clock
 
 
 class _Draw(NamedTuple):
@@ -68,15 +73,31 @@ class _Draw(NamedTuple):
     rows: Array
 
 
-def global_reference(inputs: Inputs, rules: RowRules, blocks: Blocks, size: int, seed: int) -> xr.Variable:
+class GridDraw(NamedTuple):
+    rules: RowRules
+    clock: Clock
+    size: int
+    seed: int
+
+
+class _Drawn(NamedTuple):
+    data: Data[Any]
+    weight: Any
+    #: A pooled model, whose season holds for all cells.
+    model: Any
+
+
+def global_reference(
+    inputs: Inputs, blocks: Blocks, draw: GridDraw, pooled: xr.Variable | None
+) -> xr.Variable:
     """An area-weighted sample of the grid's rows, with replacement, as one boxed array.
 
     Each row has a random clock that rings at a rate of its cell's area, and the first ``size`` rings are
     the sample. A row's clock depends on its labels alone, so the sample does not depend on the chunks.
     """
     weights = known_weights(inputs.X)
-    variables = inputs.variables() | {"weight": xr.Variable((), 1.0) if weights is None else weights.variable}
-    draws = blocks.map(_draw_block, (rules, size, seed), variables, token=(rules, size, seed))
+    weight, (*_, size, seed) = xr.Variable((), 1.0) if weights is None else weights.variable, draw
+    draws = blocks.map(_draw_block, draw, _Drawn(inputs.data(), weight, pooled))
     merge, finish = partial(_merge, size=size), partial(_finish, size=size, seed=seed)
     if isinstance(draws, np.ndarray):
         return xr.Variable((), finish(draws))
@@ -98,17 +119,25 @@ def _earliest(draws: Sequence[_Draw], size: int) -> _Draw:
     return _Draw(*(field[order] for field in joined))
 
 
-def _draw_block(job: tuple[RowRules, int, int], block: Block) -> _Draw:
-    rules, size, seed = job
-    found = rules.read(block, wanted=block["weight"] > 0)
-    cells, times = found.usable.nonzero()
+def _draw_block(job: GridDraw, block: Block[_Drawn]) -> _Draw:
+    (rules, clock, size, seed), (data, weights, model) = job, block.inputs
+    found = rules.read(data, wanted=weights > 0)
+    in_season = found.usable.copy()
+    of_model = model[0].fitted.season if model is not None and model[0].fitted else ()
+    for cell in np.flatnonzero(found.has_gaps | bool(of_model)).tolist():
+        (own,) = found.usable[cell].nonzero()
+        in_season[cell, own] = clock.within(of_model + found.season(cell, clock), own)
+    cells, times = in_season.nonzero()
     rows = found.rows[np.arange(found.usable.shape[1]) < found.usable.sum(axis=1, keepdims=True)]
+    rows = rows[in_season[found.usable]]
     salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
     # Neighbours within a kilometre share a key, so a row's own values go into its hash too.
     content = np.nansum(rows.astype(np.float32), axis=1, dtype=float).view(np.uint64)
-    labels = pd.util.hash_array((cell_keys(block)[cells] ^ salt) + times.astype(np.uint64))
+    labels = pd.util.hash_array(
+        (cell_keys(data.labels, block.n_cells)[cells] ^ salt) + times.astype(np.uint64)
+    )
     uniform = ((pd.util.hash_array(labels ^ content) >> np.uint64(11)) + 0.5) / 2**53
-    weight = block["weight"][cells].astype(float)
+    weight = weights[cells].astype(float)
     return _earliest([_Draw(-np.log(uniform) / weight, weight, rows)], size)
 
 

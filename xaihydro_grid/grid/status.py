@@ -1,10 +1,10 @@
 """Why a cell has no results."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 
 class Status(IntEnum):
@@ -13,6 +13,7 @@ class Status(IntEnum):
     TOO_FEW_SAMPLES = 2
     CONSTANT_TARGET = 3
     NOT_SELECTED = 4
+    FAILED_FIT = 5
 
 
 _REASONS = {
@@ -20,6 +21,8 @@ _REASONS = {
     Status.TOO_FEW_SAMPLES: "too few samples to fit or for statistics over time (see min_samples, cv, where)",
     Status.CONSTANT_TARGET: "a constant target",
     Status.NOT_SELECTED: "no usable row that where= selects",
+    Status.FAILED_FIT: "a fit that came out constant, or far off the target's scale (do the estimator's "
+    "penalties suit the target's units, and its leaves the number of rows?)",
 }
 
 
@@ -31,10 +34,13 @@ def status_attrs() -> dict[str, Any]:
     }
 
 
-def require_explained(status: xr.DataArray) -> None:
-    """Refuse a run in which no cell got any result, saying why."""
+def require_explained(status: Any, results: Iterable[Any] = ()) -> None:
+    """Refuse a run in which no cell got any result, saying why.
+
+    A cell that is too short for one method may still have the ``results`` of another.
+    """
     counts = np.bincount(np.asarray(status, int).ravel(), minlength=len(Status))
-    if not counts[Status.EXPLAINED]:
+    if not counts[Status.EXPLAINED] and all(np.isnan(values).all() for values in results):
         reasons = "; ".join(
             f"{counts[kind]:,} with {reason}" for kind, reason in _REASONS.items() if counts[kind]
         )

@@ -21,6 +21,6 @@ def slices(count: int, size: int) -> Iterator[slice]:
 
 def as_slice(positions: Array) -> Array | slice:
     """Increasing positions as a slice, if they have no gap: numpy copies a slice many times faster."""
-    if len(positions) and positions[-1] - positions[0] == len(positions) - 1:
-        return slice(positions[0], positions[-1] + 1)
+    if len(positions) and positions.item(-1) - (first := positions.item(0)) == len(positions) - 1:
+        return slice(first, first + len(positions))
     return positions

@@ -2,15 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import locket
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
+
+from ..private import cache_safely
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,33 +21,11 @@ _SOURCES = hashlib.sha256(
 ).digest()
 
 
-class _Cache(FunctionCache):
-    """numba's cache, made safe for upgrades and for workers that start together.
-
-    numba misses a change to a callee in another file, and two processes can give two compilations one
-    file name. A cache that cannot be read or written only costs a compilation.
-    """
-
-    def _index_key(self, *args: Any) -> Any:
-        return super()._index_key(*args), _SOURCES
-
-    def _locked(self, operation: Callable[..., Any], *args: Any) -> Any:
-        with suppress(OSError), locket.lock_file(Path(self.cache_path, "kernels.lock")):
-            return operation(*args)
-
-    def _load_overload(self, *args: Any) -> Any:
-        return self._locked(super()._load_overload, *args)
-
-    def _save_overload(self, *args: Any) -> None:
-        self._locked(super()._save_overload, *args)
-
-
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def compile_lazily(function: Function) -> Function:
         # Serial and without the GIL: dask owns the threads, and numba's own abort under them.
         compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        with suppress(RuntimeError):  # no writable folder: compile once per process instead
-            compiled._cache = _Cache(function)
+        cache_safely(compiled, _SOURCES)
         return compiled
 
     return compile_lazily

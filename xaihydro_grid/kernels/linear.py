@@ -1,6 +1,7 @@
-"""Linear models: least squares, predictions and Shapley values, for (cell, row, feature) arrays.
+"""Linear models: least squares, predictions and Shapley values.
 
-Each cell's *terms* are its coefficients, and then its intercept.
+The *moments* of some rows are an array with a column for each feature and then the target. Its rows are
+the sums of centred products (below the diagonal only), then the means, and then the count.
 """
 
 import numpy as np
@@ -22,68 +23,99 @@ def _mean(values: Array) -> float:
 
 
 @summing_kernel
-def _solve_centred(centred: Array, means: Array, penalty: float, coefficients: Array) -> float:
-    """Fill ``coefficients`` and return the intercept. ``centred`` is (feature, row), and then the target."""
-    n, n_rows = len(coefficients), centred.shape[1]
-    # Cholesky's factor of the products; its last row is the forward solution.
-    factor = np.zeros((n + 1, n))
+def _merge(centred: Array, means: Array, moments: Array) -> None:
+    """Add (column, row) values, less their ``means``, to ``moments``. See Chan, Golub and LeVeque (1983)."""
+    n, count = centred.shape
+    share = count / (moments[-1, 0] + count)
+    for i in range(n):
+        for j in range(i + 1):
+            product = 0.0
+            for r in range(count):
+                product += centred[i, r] * centred[j, r]
+            apart = (means[i] - moments[n, i]) * (means[j] - moments[n, j])
+            moments[i, j] += product + apart * share * moments[-1, 0]
+    for i in range(n):
+        moments[n, i] += share * (means[i] - moments[n, i])
+    moments[-1, 0] += count
+
+
+@kernel
+def add_moments(rows: Array, target: Array, times: Array, trains: Array, moments: Array) -> None:
+    """Add to each fold's ``moments`` the rows whose times are in its part of the mask ``trains``."""
+    n = rows.shape[1]
+    memory, means, chosen = np.empty((n + 1) * len(rows)), np.empty(n + 1), np.empty(len(rows), np.uint64)
+    for fold in range(len(trains)):
+        count = 0
+        for row in range(len(rows)):
+            chosen[count] = row
+            count += trains[fold, times[row]]
+        if not count:
+            continue
+        centred = memory[: (n + 1) * count].reshape(n + 1, count)
+        for r in range(count):
+            centred[n, r] = target[chosen[r]]
+            for j in range(n):
+                centred[j, r] = rows[chosen[r], j]
+        for j in range(n + 1):
+            means[j] = mean = _mean(centred[j])
+            for r in range(count):
+                centred[j, r] -= mean
+        _merge(centred, means, moments[fold])
+
+
+@kernel
+def _solve_fold(moments: Array, penalties: Array, coefficients: Array) -> float:
+    """Fill ``coefficients`` and return the intercept."""
+    n = len(coefficients)
+    factor = np.zeros((n + 1, n))  # Cholesky's; its last row is the forward solution
     for i in range(n + 1):
         for j in range(min(i + 1, n)):
-            product = 0.0
-            for r in range(n_rows):
-                product += centred[i, r] * centred[j, r]
-            rest = product + penalty * (i == j)
+            rest = moments[i, j] + penalties[j] * (i == j)
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
             if i != j:
                 factor[i, j] = rest / factor[j, j]
-            elif product == 0:
+            elif moments[i, j] == 0:
                 factor[i, j] = 1.0
-            elif rest > _MIN_OWN_VARIANCE * product:
+            elif rest > _MIN_OWN_VARIANCE * moments[i, j]:
                 factor[i, j] = np.sqrt(rest)
             else:
                 return np.nan
-    intercept = float(means[n])
+    intercept = float(moments[n + 1, n])
     for j in range(n - 1, -1, -1):
         rest = factor[n, j]
         for k in range(j + 1, n):
             rest -= factor[k, j] * coefficients[k]
         coefficients[j] = rest / factor[j, j]
-        intercept -= coefficients[j] * means[j]
+        intercept -= coefficients[j] * moments[n + 1, j]
     return intercept
 
 
 @kernel
-def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> Array:
-    """Each cell's ridge fit to the ``chosen`` rows. Its intercept is NaN if the features are collinear."""
-    (n_cells, _, n), n_rows = rows.shape, len(chosen)
-    terms, centred, means = np.empty((n_cells, n + 1)), np.empty((n + 1, n_rows)), np.empty(n + 1)
-    for cell in range(n_cells):
-        for r in range(n_rows):
-            row = np.uint64(chosen[r])
-            centred[n, r] = target[cell, row]
-            for j in range(n):
-                centred[j, r] = rows[cell, row, j]
-        for j in range(n + 1):
-            means[j] = mean = _mean(centred[j])
-            for r in range(n_rows):
-                centred[j, r] -= mean
-        terms[cell, n] = _solve_centred(centred, means, penalty, terms[cell, :n])
+def solve(moments: Array, penalty: float, least_spread: Array) -> Array:
+    """Each fold's ridge coefficients, and then its intercept, which is NaN if the features are collinear.
+
+    Unless ``least_spread`` is empty, the penalty is on standardised coefficients.
+    """
+    n = moments.shape[2] - 1
+    terms, penalties = np.empty((len(moments), n + 1)), np.full(n, penalty)
+    for fold in range(len(moments)):
+        for j in range(len(least_spread)):
+            penalties[j] = penalty * max(moments[fold, j, j] / moments[fold, -1, 0], least_spread[j] ** 2)
+        terms[fold, n] = _solve_fold(moments[fold], penalties, terms[fold, :n])
     return terms
 
 
 @summing_kernel
-def predict(rows: Array, terms: Array) -> tuple[Array, bool]:
+def predict(rows: Array, coefficients: Array, intercept: float) -> tuple[Array, bool]:
     """The predictions, and whether all are numbers."""
-    n_cells, n_rows, n = rows.shape
-    result, whole = np.empty((n_cells, n_rows)), True
-    for cell in range(n_cells):
-        for r in range(n_rows):
-            total = terms[cell, n]
-            for j in range(n):
-                total += terms[cell, j] * rows[cell, r, j]
-            result[cell, r] = total
-            whole &= not np.isnan(total)
+    result, whole = np.empty(len(rows)), True
+    for r in range(len(rows)):
+        total = intercept
+        for j in range(rows.shape[1]):
+            total += coefficients[j] * rows[r, j]
+        result[r] = total
+        whole &= not np.isnan(total)
     return result, whole
 
 
@@ -111,14 +143,11 @@ def _column_means(rows: Array) -> Array:
 
 
 @kernel
-def shapley(rows: Array, background: Array, terms: Array) -> Array:
-    """Each coefficient times the feature's distance from its background mean, rounded to the rows' type."""
-    n_cells, n_rows, n = rows.shape
-    result, span = np.empty((n_cells, n_rows * n), rows.dtype), _ROWS_AS_ONE * n
-    for cell in range(n_cells):
-        slopes, means = _repeated(terms[cell, :n]), _repeated(_column_means(background[cell]))
-        values, out = rows[cell].ravel(), result[cell]
-        for start in range(0, len(values), span):
-            for k in range(min(span, len(values) - start)):
-                out[np.uint64(start + k)] = slopes[k] * (values[np.uint64(start + k)] - means[k])
+def shapley(rows: Array, background: Array, coefficients: Array) -> Array:
+    """Each coefficient times the feature's distance from its background mean."""
+    slopes, means = _repeated(coefficients), _repeated(_column_means(background))
+    values, result = rows.ravel(), np.empty(rows.size)
+    for start in range(0, len(values), len(slopes)):
+        for k in range(min(len(slopes), len(values) - start)):
+            result[np.uint64(start + k)] = slopes[k] * (values[np.uint64(start + k)] - means[k])
     return result.reshape(rows.shape)

@@ -107,32 +107,21 @@ def usable_rows(values: Array, wanted: Array, keep_partial: bool, rows: Array) -
 
 
 @kernel
-def varies(values: Array) -> Array:
-    """Whether each cell's series takes more than one value."""
-    result = np.zeros(len(values), np.bool_)
-    for cell in range(len(values)):
-        for value in values[cell]:
-            if value != values[cell, 0]:
-                result[cell] = True
-                break
-    return result
+def varies(values: Array) -> bool:
+    """Whether a series takes more than one value."""
+    for value in values:  # noqa: SIM110  numba has no generator expressions
+        if value != values[0]:
+            return True
+    return False
 
 
 @kernel
-def spreads(rows: Array) -> Array:
-    """The standard deviation of each feature's known values, from (cell, row, feature) to (cell, feature)."""
-    result = np.zeros((len(rows), rows.shape[2]))
-    for cell in range(len(rows)):
-        for feature in range(rows.shape[2]):
-            result[cell, feature] = _spread(rows[cell, :, feature])
-    return result
-
-
-@kernel
-def _spread(values: Array) -> float:
-    first, count, total, squares = np.nan, 0, 0.0, 0.0
-    for value in values:
-        if not np.isnan(value):
-            first = first if count else np.float64(value)  # shifted by it, a constant is exactly zero
-            count, total, squares = count + 1, total + (value - first), squares + (value - first) ** 2
-    return np.sqrt(max(squares / count - (total / count) ** 2, 0.0)) if count else 0.0
+def add_column_sums(rows: Array, origin: Array, sums: Array) -> None:
+    """Add to ``sums`` the count of known values, their distances from ``origin``, and their squares."""
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            distance = rows[row, feature] - origin[feature]
+            if not np.isnan(distance):
+                sums[0, feature] += 1
+                sums[1, feature] += distance
+                sums[2, feature] += distance**2

@@ -43,25 +43,29 @@ class Seasons:
         """One group, whose climatology is the plain mean."""
         return cls(np.zeros(n_times, int), sparse.eye_array(1, format="csr"))
 
-    def removed_from(self, values: Array) -> Array:
+    def removed_from(self, values: Array, baseline: Array | None = None) -> Array:
+        """The series less their climatology over the ``baseline`` times, or all. NaN where it has none."""
         shape = self.neighbours.shape[0], len(self.group)
-        members = sparse.csr_array((np.ones(shape[1]), (self.group, np.arange(shape[1]))), shape)
+        members = sparse.csr_array(
+            (np.ones(shape[1]) if baseline is None else 1.0 * baseline, (self.group, np.arange(shape[1]))),
+            shape,
+        )
         # Less a value of its own, a constant series gives exactly zero.
         values = np.subtract(values, np.fmin.reduce(values, axis=1, keepdims=True), dtype=float)
         total, count = (
             self.neighbours @ (members @ part.T) for part in (np.nan_to_num(values), ~np.isnan(values))
         )
-        return values - (total / np.maximum(count, 1)).T[:, self.group]
+        return values - (total / np.where(count > 0, count, np.nan)).T[:, self.group]
 
 
-def departures(values: Array, steps: Array, seasons: Seasons, detrend: bool) -> Array:
+def departures(values: Array, steps: Array, seasons: Seasons, detrend: bool, baseline: Array) -> Array:
     """The series less their climatology and, fitted together with it, their linear trend."""
     result = np.ascontiguousarray(seasons.removed_from(values))
     if detrend:
         when = np.ascontiguousarray(seasons.removed_from(np.where(np.isnan(values), np.nan, steps)))
         spread = np.nansum(when**2, axis=1, keepdims=True)
         result -= when * np.nansum(when * result, axis=1, keepdims=True) / np.where(spread > 0, spread, 1)
-    return result
+    return result if baseline.all() else seasons.removed_from(result, baseline)
 
 
 def lagged(values: Array, steps: Array, lag: int) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Array
+from ..models.seasons import DAYS, HOURS, MONTHS, Clock
 from .axes import holds_dates
 
 _DAY = 86_400
@@ -109,6 +110,28 @@ def steps_per_year(time: xr.DataArray) -> float | None:
     return (12 if step.unit == "month" else _YEAR_DAYS.get(calendar(time) or "", 365.25) * _DAY) / step.size
 
 
+def clock_of(time: xr.DataArray) -> Clock:
+    """Where each time lies in the record, the year and the day."""
+    steps, per_year = time_steps(time), steps_per_year(time) or 0
+    if not holds_dates(time):
+        return Clock(steps, {}, {})
+    month, seconds = _month_count(time) % 12, _calendar_seconds(time)
+    slots = {MONTHS: month, DAYS: seconds // _DAY % DAYS, HOURS: seconds % _DAY // 3600}
+    lengths = {MONTHS if per_year <= 12 else DAYS: per_year} if per_year > 1 else {}
+    if (step := step_of(time)) and step.unit == "second" and step.size < _DAY:
+        lengths[HOURS] = _DAY / step.size
+    return Clock(steps, slots, lengths)
+
+
+def _calendar_seconds(time: xr.DataArray) -> Array:
+    """Dates as numbers that are the same on every calendar: all months count 31 days."""
+    if time.dtype == object:
+        days = np.array([date.day - 1 for date in time.values])
+    else:
+        days = (time.values.astype("datetime64[D]") - time.values.astype("datetime64[M]")).astype(int)
+    return (31 * _month_count(time) + days) * _DAY + (_numbers(time) % _DAY).astype(int)
+
+
 def mismatch(time: xr.DataArray, other: xr.DataArray) -> str | None:
     """Why two time axes cannot be matched, and the remedy."""
     if calendar(time) != calendar(other):
@@ -134,12 +157,30 @@ def positions_in(time: xr.DataArray, other: xr.DataArray) -> Array:
     def periods(axis: xr.DataArray) -> Array:
         if step.unit == "month":
             return _month_count(axis) // (12 if step.size % 12 == 0 else 1)
-        return _numbers(axis) // _DAY if step.unit and step.size >= _DAY else _numbers(axis)
+        numbers = _calendar_seconds(axis) if holds_dates(axis) else _numbers(axis)
+        return numbers // _DAY if step.unit and step.size >= _DAY else numbers
 
     ours, theirs = periods(time), periods(other)
     order = np.argsort(theirs)
     found = order[np.minimum(np.searchsorted(theirs, ours, sorter=order), len(theirs) - 1)]
     return np.where(theirs[found] == ours, found, -1)
+
+
+def recognise(time: xr.DataArray, trained: xr.DataArray) -> tuple[Array, str]:
+    """Each time's position among a model's training times, or -1; and what that makes of its scores.
+
+    They are "out of fold", "unseen" if all lie outside the training times, or "unrecognised" if they may not.
+    """
+    if holds_dates(time) != holds_dates(trained):
+        return np.full(time.size, -1), "unrecognised"
+    positions = positions_in(time, trained)
+    ours, theirs = (_calendar_seconds(t) if holds_dates(t) else _numbers(t) for t in (time, trained))
+    inside = (theirs[0] <= ours) & (ours <= theirs[-1])
+    is_finer = (steps_per_year(time) or 0) > 1.5 * (steps_per_year(trained) or np.inf)
+    is_guess = time.name not in time.coords and time.size != trained.size
+    if is_guess or (inside.any() and (is_finer or not (positions >= 0).any())):
+        return positions, "unrecognised"
+    return positions, "out of fold" if (positions >= 0).any() else "unseen"
 
 
 def label(time: xr.DataArray, position: int) -> str:

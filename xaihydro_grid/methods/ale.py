@@ -53,9 +53,16 @@ class ALE(Method):
         attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
         attrs["comment"] = "Linear between edges, with zero mean over the data."
         return [
-            Output("ale", dims, "accumulated local effect", setup.target_units, axes, attrs),
-            Output("ale_x", dims, "feature value at the bin edge", axes=axes),
-            Output("ale_count", dims, "rows in the bin that ends at the edge, or in the class", "1", axes),
+            Output("ale", dims, "accumulated local effect", setup.target_units, axes, attrs, "curve"),
+            Output("ale_x", dims, "feature value at the bin edge", axes=axes, role="curve"),
+            Output(
+                "ale_count",
+                dims,
+                "rows in the bin that ends at the edge, or in the class",
+                "1",
+                axes,
+                role="curve",
+            ),
             MAX_CORRELATION,
         ]
 

@@ -1,5 +1,6 @@
 """The background: the rows that stand in for absent features, and so the question being asked."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,14 +9,14 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..models.base import FEW_ROWS, Background, Predictor, Traits
-from .base import Method, Result, check_choice, check_count
+from .base import GridSample, Method, Result, check_choice, check_count
 from .cell import Cell, PerRow, Setup, join_rows
 
 BACKGROUNDS = ("cell", "season", "global", "tree_path")
 
 
 @dataclass(frozen=True)
-class Reference:
+class GivenRows:
     """Stands in for a user's background, so that tasks do not carry the whole array."""
 
     n_rows: int
@@ -31,11 +32,20 @@ class BackgroundMethod(Method):
     background_size: int = field(default=1000, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not (hasattr(self.background, "dims") or isinstance(self.background, Reference)):
+        if not (hasattr(self.background, "dims") or isinstance(self.background, GivenRows)):
             if not isinstance(self.background, str):
                 raise TypeError("A background of your own must be a DataArray with a 'feature' dimension.")
             check_choice(self, "background", BACKGROUNDS)
         check_count(self, "background_size")
+
+    @property
+    def needs_reference(self) -> Any:
+        if isinstance(self.background, str):
+            return GridSample(self.background_size) if self.background == "global" else None
+        return self.background
+
+    def without_reference(self, n_rows: int) -> Method:
+        return replace(self, background=GivenRows(n_rows))
 
     @property
     def background_name(self) -> str:
@@ -52,7 +62,7 @@ class BackgroundMethod(Method):
 
     def most_background_rows(self, setup: Setup) -> int:
         """The largest background that any cell can have."""
-        if isinstance(self.background, Reference):
+        if isinstance(self.background, GivenRows):
             return self.background.n_rows
         if self.background == "season" and setup.months is not None:
             return int(np.bincount(setup.months).max())
@@ -101,27 +111,26 @@ class BackgroundMethod(Method):
 
         return cell.each_model(by_month)
 
-    def together(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        """``many`` for per-row outputs: trees build their tables once for cells that share a background."""
-        first = cells[0]
-        if (
-            not (first.reference_is_shared or self.background_name == "tree_path")
-            or model_traits(first.setup).kind != "trees"
-        ):
+    def joins_cells(self, setup: Setup) -> bool:
+        """Whether cells can go as one. Trees then build their tables once for a shared background."""
+        return model_traits(setup).kind == "trees"
+
+    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
+        is_shared = cells[0].reference_is_shared or self.background_name == "tree_path"
+        if not is_shared or not self.joins_cells(cells[0].setup):
             yield from map(self, cells)
             return
-        results: dict[int, Result] = {}
-        for few in (True, False):
-            if group := [cell for cell in cells if (len(cell.X) <= FEW_ROWS) == few]:
-                rows, times = (
-                    np.concatenate([getattr(cell, name) for cell in group]) for name in ("X", "times")
-                )
-                joined: Any = self(replace(first, X=rows, y=None, times=times, rows_per_cell=len(group[0].X)))
-                stops = np.cumsum([len(cell.X) for cell in group]).tolist()
-                for cell, stop in zip(group, stops, strict=True):
-                    results[id(cell)] = {
-                        name: values[stop - len(cell.X) : stop] for name, values in joined.items()
-                    }
+        alike, results = defaultdict(list), {}
+        for cell in cells:
+            alike[id(cell.reference), len(cell.X) <= FEW_ROWS].append(cell)
+        for group in alike.values():
+            rows, times = (np.concatenate([getattr(cell, name) for cell in group]) for name in ("X", "times"))
+            joined: Any = self(replace(group[0], X=rows, y=None, times=times, rows_per_cell=len(group[0].X)))
+            stops = np.cumsum([len(cell.X) for cell in group]).tolist()
+            for cell, stop in zip(group, stops, strict=True):
+                results[id(cell)] = {
+                    name: values[stop - len(cell.X) : stop] for name, values in joined.items()
+                }
         yield from (results[id(cell)] for cell in cells)
 
 

@@ -5,12 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 from ..kernels.jit import Array
 from .cell import Cell, Setup
 
 Result = Mapping[str, Array | float]
+#: Only amounts, and attributions, which are amounts that add up over features, are ever averaged.
+Role = Literal["amount", "attribution", "curve", "error", "p-value", "order"]
+
+
+class GridSample(NamedTuple):
+    """A background of so many rows, drawn from the whole grid."""
+
+    size: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class Output:
         The labels of each dimension that the method brings itself.
     attrs : mapping
         More attributes: strings and finite numbers.
+    role : {"amount", "attribution", "curve", "error", "p-value", "order"}
+        What kind of number it is. Analyses average only amounts and attributions.
     """
 
     name: str
@@ -34,14 +44,32 @@ class Output:
     units: str = ""
     axes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     attrs: Mapping[str, str | float] = field(default_factory=dict)
+    role: Role = "amount"
+
+    def __post_init__(self) -> None:
+        if self.role not in get_args(Role):
+            raise ValueError(f"The role of {self.name!r} must be one of {get_args(Role)}, not {self.role!r}.")
+
+    @property
+    def per_row(self) -> bool:
+        return "time" in self.dims
 
 
+@dataclass(frozen=True)
 class Method(ABC):
     """The base of every method. Subclass it as a frozen dataclass whose fields are the options.
 
     A method with any output that lacks ``"time"`` is a statistic over time, so it is never called on
     short cells or on those with a constant target.
+
+    Parameters
+    ----------
+    name : str, optional
+        Renames its variables, so that a cube can hold a method twice. The first variable takes the name,
+        and the others begin with it: ``seasonal``, ``seasonal_base`` and ``seasonal_prediction``.
     """
+
+    name: str | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def outputs(self, setup: Setup) -> Sequence[Output]:
@@ -65,13 +93,13 @@ class Method(ABC):
         return False
 
     @property
-    def takes_stacks(self) -> bool:
-        """Whether a `Cell` may be a *stack*: many with linear models and the same times, in one call.
+    def needs_reference(self) -> Any:
+        """What fills ``Cell.reference``: a DataArray of rows, a `GridSample`, or None."""
+        return None
 
-        ``X`` is then (row, cell, feature), and every output needs that second axis too. It suits only
-        methods that give values for each row, and use the model but no target or random stream.
-        """
-        return False
+    def without_reference(self, n_rows: int) -> "Method":
+        """The method less its DataArray, which the engine brings cell by cell."""
+        return self
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
         """Compute cells that share one model. Override it where they can share work."""

@@ -1,6 +1,6 @@
 """Break-down: a prediction built up one feature at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,9 +52,22 @@ class BreakDown(BackgroundMethod):
         link = model_traits(setup).link
         units, attrs = link_units(setup.target_units, link), self.background_attrs(setup, link)
         return [
-            Output("breakdown", ("time", "feature"), "break-down contribution", units, attrs=attrs),
+            Output(
+                "breakdown",
+                ("time", "feature"),
+                "break-down contribution",
+                units,
+                attrs=attrs,
+                role="attribution",
+            ),
             Output("breakdown_base", ("time",), "mean prediction over the background", units, attrs=attrs),
-            Output("breakdown_order", ("time", "feature"), "step at which the feature was fixed", "1"),
+            Output(
+                "breakdown_order",
+                ("time", "feature"),
+                "step at which the feature was fixed",
+                "1",
+                role="order",
+            ),
         ]
 
     def __call__(self, cell: Cell) -> Result:
@@ -74,9 +87,6 @@ class BreakDown(BackgroundMethod):
             return model.stepwise(rows, background, steps), np.full(len(rows), base), steps
 
         return dict(zip(_NAMES, self.against_background(cell, compute), strict=True))
-
-    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        return self.together(cells)
 
     def predictions_per_row(self, setup: Setup) -> float:
         if model_traits(setup).exact:

@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.batches import as_slice
 from ..kernels.jit import Array
 from ..models.base import Groups, Predictor, Traits
-from ..models.folds import Fitted
+from ..models.fitted import Fitted
 
 PerRow = TypeVar("PerRow", Array, tuple[Array, ...])
 

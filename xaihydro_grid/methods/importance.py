@@ -104,7 +104,9 @@ class Importance(Method):
         if not set(names).isdisjoint(CLASS_MEASURES):
             outputs.append(Output("importance_null", dims, "importance expected by chance", "1", axes))
         if not set(names).isdisjoint(MODEL_FREE if self.shifts else CORRELATIONS):
-            outputs.append(Output("importance_p", dims, "p-value of the importance", "1", axes))
+            outputs.append(
+                Output("importance_p", dims, "p-value of the importance", "1", axes, role="p-value")
+            )
         return outputs
 
     def __call__(self, cell: Cell) -> Result:

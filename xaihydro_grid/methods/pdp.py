@@ -55,13 +55,15 @@ class PDP(Method):
         dims, axes, units = ("feature", "pdp_point"), {"pdp_point": range(self.points)}, setup.target_units
         attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
         outputs = [
-            Output("pdp", dims, "partial dependence", units, axes, attrs),
-            Output("pdp_x", dims, "feature value", axes=axes),
+            Output("pdp", dims, "partial dependence", units, axes, attrs, "curve"),
+            Output("pdp_x", dims, "feature value", axes=axes, role="curve"),
             MAX_CORRELATION,
         ]
         if self.ice:
             outputs.append(
-                Output("ice", ("time", *dims), "individual conditional expectation", units, axes, attrs)
+                Output(
+                    "ice", ("time", *dims), "individual conditional expectation", units, axes, attrs, "curve"
+                )
             )
         if self.pair:
             both, names = (
@@ -69,7 +71,15 @@ class PDP(Method):
                 {"feature_1": self.pair[0], "feature_2": self.pair[1]},
             )
             outputs.append(
-                Output("pdp_pair", tuple(both), "partial dependence on a pair", units, both, attrs | names)
+                Output(
+                    "pdp_pair",
+                    tuple(both),
+                    "partial dependence on a pair",
+                    units,
+                    both,
+                    attrs | names,
+                    "curve",
+                )
             )
         return outputs
 

@@ -64,8 +64,10 @@ class PermutationImportance(Method):
         name = "permutation_importance"
         return [
             Output(name, dims, "permutation importance", units, axes, attrs),
-            Output(f"{name}_se", dims, "standard error of permutation importance", units, axes, attrs),
-            Output(f"{name}_p", dims, "p-value of permutation importance", "1", axes, attrs),
+            Output(
+                f"{name}_se", dims, "standard error of permutation importance", units, axes, attrs, "error"
+            ),
+            Output(f"{name}_p", dims, "p-value of permutation importance", "1", axes, attrs, "p-value"),
         ]
 
     def __call__(self, cell: Cell) -> Result:

@@ -1,6 +1,5 @@
 """SHAP values and SHAP interaction values."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -64,13 +63,22 @@ class SHAP(BackgroundMethod):
             {"estimate": "sampled", "nsim": self._pairs} if sampled else {"estimate": "exact"}
         )
         outputs = [
-            Output("shap", ("time", "feature"), "SHAP value", units, attrs=attrs | estimate),
+            Output(
+                "shap", ("time", "feature"), "SHAP value", units, attrs=attrs | estimate, role="attribution"
+            ),
             Output("shap_base", ("time",), "mean prediction over the background", units, attrs=attrs),
             Output("prediction", ("time",), "prediction", units, attrs={"link": link}),
         ]
         if sampled:
             outputs.append(
-                Output("shap_se", ("time", "feature"), "standard error of the SHAP value", units, attrs=attrs)
+                Output(
+                    "shap_se",
+                    ("time", "feature"),
+                    "standard error of the SHAP value",
+                    units,
+                    attrs=attrs,
+                    role="error",
+                )
             )
         return outputs
 
@@ -80,10 +88,8 @@ class SHAP(BackgroundMethod):
         def compute(model: Predictor, rows: Array, background: Background) -> tuple[Array, ...]:
             model = model.margin if self.scale == "link" else model
             prediction = model.predict(rows)
-            base = np.full_like(
-                prediction,
-                prediction.sum(axis=0) / len(rows) if rows is background.rows else model.expected(background),
-            )
+            base = np.empty(len(rows))
+            base.fill(prediction.sum() / len(rows) if rows is background.rows else model.expected(background))
             closed_form = model.traits.exact and model.margin is model
             if closed_form or not may_sample or self._enumerates(n_features, len(background.required_rows())):
                 values = model.shapley(rows, background)
@@ -107,13 +113,8 @@ class SHAP(BackgroundMethod):
             )
         )
 
-    @property
-    def takes_stacks(self) -> bool:
-        return type(self) is SHAP and self.from_own_record  # a subclass expects one cell, unless it says so
-
-    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        alone = len(cells) == 1 or self._may_sample(cells[0].setup)
-        return map(self, cells) if alone else self.together(cells)
+    def joins_cells(self, setup: Setup) -> bool:
+        return super().joins_cells(setup) and not self._may_sample(setup)
 
     def predictions_per_row(self, setup: Setup) -> float:
         if not self._closed_form(setup):
@@ -183,9 +184,6 @@ class SHAPInteractions(BackgroundMethod):
             return (values,)
 
         return {"shap_interaction": self.against_background(cell, compute)[0]}
-
-    def many(self, cells: Sequence[Cell]) -> Iterator[Result]:
-        return self.together(cells)
 
     def predictions_per_row(self, setup: Setup) -> float:
         if model_traits(setup).exact:

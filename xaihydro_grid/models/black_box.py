@@ -1,7 +1,5 @@
 """Any model, through its own ``predict``."""
 
-import copy
-import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +11,7 @@ from scipy import special
 from ..kernels.jit import Array
 from .base import Predictor, Traits
 from .links import LINKS
+from .user_code import is_instance
 
 Labels = Sequence[Any] | Array
 
@@ -80,6 +79,13 @@ class BlackBox(Predictor):
             return model.predict(matrix)
         if is_instance(model, "lightgbm", "Booster"):
             return model.predict(data, num_threads=1)
+        if is_instance(model, "catboost", "CatBoost"):
+            data = pd.DataFrame(data)
+            for column in model.get_cat_feature_indices():  # it refuses classes that are floats
+                data.isetitem(column, data.iloc[:, column].astype(int))
+            return model.predict(
+                data, thread_count=1, **{"prediction_type": "Probability"} if self.classes else {}
+            )
         if self.classes and hasattr(model, "predict_proba"):
             return model.predict_proba(data)
         if self.classes:
@@ -95,63 +101,3 @@ class BlackBox(Predictor):
         if (self.chosen or 0) >= n_outputs:
             raise ValueError(f"There is no output {self.chosen}: the model has {n_outputs}.")
         return outputs[:, self.chosen or 0]
-
-
-def is_instance(model: Any, library: str, *class_names: str) -> bool:
-    """``isinstance``, for libraries that may not be installed."""
-    return any(
-        c.__name__ in class_names and c.__module__.split(".")[0] == library for c in type(model).__mro__
-    )
-
-
-def on_one_thread(estimator: Any) -> Any:
-    """Tell an estimator of ours to use one thread, as dask runs many at once."""
-    if hasattr(estimator, "get_params") and hasattr(estimator, "set_params"):
-        parameters = estimator.get_params()
-        for name, jobs in parameters.items():
-            owner, _, option = name.rpartition("__")
-            is_booster = not type(parameters.get(owner, estimator)).__module__.startswith("sklearn")
-            if option == "n_jobs" and (is_booster or jobs is not None):
-                estimator.set_params(**{name: 1})
-    return estimator
-
-
-def snapshot(model: Any) -> Any:
-    """A copy that refitting cannot change. A function gets copies of the estimators that it uses."""
-    if not isinstance(model, types.FunctionType):
-        try:
-            return on_one_thread(copy.deepcopy(model))
-        except TypeError:
-            if hasattr(model, "fit"):
-                raise
-            return model  # such as a compiled network, which holds a handle but cannot be refitted
-
-    used = {name: model.__globals__.get(name) for name in _global_names(model.__code__)}
-    copies = {name: snapshot(value) for name, value in used.items() if _holds_estimator(value)}
-    function = types.FunctionType(
-        model.__code__,
-        model.__globals__ | copies if copies else model.__globals__,
-        model.__name__,
-        tuple(snapshot(value) if _holds_estimator(value) else value for value in model.__defaults__ or ()),
-        tuple(
-            types.CellType(snapshot(cell.cell_contents)) if _holds_estimator(cell.cell_contents) else cell
-            for cell in model.__closure__ or ()
-        ),
-    )
-    function.__kwdefaults__, function.__dict__ = model.__kwdefaults__, model.__dict__
-    return function
-
-
-def _global_names(code: types.CodeType) -> set[str]:
-    """Those of its comprehensions and inner functions too."""
-    inner = (_global_names(value) for value in code.co_consts if isinstance(value, types.CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def _holds_estimator(value: Any) -> bool:
-    """Whether it is an estimator, a method of one, or a collection with one."""
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return any(
-        hasattr(item, "fit") and not isinstance(item, type | types.ModuleType)
-        for item in (value, getattr(value, "__self__", None), *members)
-    )

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Array
+from .adapters import rescale
 from .base import Background, Groups, Predictor, Traits
 from .black_box import as_input
-from .linear import Linear, LinearStack
+from .linear import Linear
 from .links import Linked
 
 
 @dataclass(frozen=True, eq=False)
 class Transformed(Predictor):
-    """``gain * inner(steps(rows * scale)) + offset``.
+    """``gain * inner(steps((rows - shift) * scale)) + offset``.
 
     Shapley values pass through any change that treats each feature alone.
     """
@@ -28,6 +29,7 @@ class Transformed(Predictor):
     steps: Any = None
     gain: float = 1.0
     offset: float = 0.0
+    shift: Array | None = None
 
     @property
     def traits(self) -> Traits:
@@ -35,7 +37,7 @@ class Transformed(Predictor):
 
     def _input(self, rows: Array) -> Array:
         if self.scale is not None:
-            rows = (rows * self.scale).astype(rows.dtype)
+            rows = rescale(rows, self.shift, self.scale)
         if self.steps is not None:
             rows = np.asarray(
                 self.steps.transform(as_input(rows.copy(), getattr(self.steps, "feature_names_in_", None)))
@@ -127,23 +129,37 @@ def with_link(margins: Sequence[Predictor], link: str, chosen: int = 0) -> Predi
 
 
 def transformed(
-    model: Predictor, *, scale: Array | None = None, steps: Any = None, gain: float = 1.0
+    model: Predictor,
+    *,
+    shift: Array | None = None,
+    scale: Array | None = None,
+    steps: Any = None,
+    gain: float = 1.0,
 ) -> Predictor:
     """The model of transformed rows, with its predictions multiplied by ``gain``."""
+
+    def changed(margin: Predictor, gain: float, offset: float = 0.0) -> Predictor:
+        if not isinstance(margin, Linear) or steps is not None or scale is None:
+            return Transformed(margin, scale, steps, gain, offset, shift)
+        slopes = gain * margin.coefficients * scale
+        return Linear(
+            slopes, float(gain * margin.intercept + offset - (0 if shift is None else slopes @ shift))
+        )
+
+    if scale is None and steps is None and gain == 1:
+        return model
     if not isinstance(model, Linked):
-        return Transformed(model, scale, steps, gain)
-    inner_gain, offset = (1.0, float(np.log(gain))) if model.link == "log" else (float(np.sqrt(gain)), 0.0)
-    return replace(
-        model, margins=tuple(Transformed(m, scale, steps, inner_gain, offset) for m in model.margins)
-    )
+        return changed(model, gain)
+    on_link = (1.0, float(np.log(gain))) if model.link == "log" else (float(np.sqrt(gain)), 0.0)
+    return replace(model, margins=tuple(changed(margin, *on_link) for margin in model.margins))
 
 
 def mean_of(models: Sequence[Predictor]) -> Predictor:
     """The models' mean, taken on their link scale so that it is the scale that SHAP explains."""
-    terms = [model.terms for model in models if isinstance(model, Linear | LinearStack)]
-    if len(terms) == len(models):  # their mean is linear too
-        mean = reduce(add, terms) / len(terms)
-        return Linear.of(mean) if mean.ndim == 1 else LinearStack(mean)
+    linear = [model for model in models if isinstance(model, Linear)]
+    if len(linear) == len(models):  # their mean is linear too
+        slopes = reduce(add, (model.coefficients for model in linear)) / len(linear)
+        return Linear(slopes, reduce(add, (model.intercept for model in linear)) / len(linear))
     linked = [model for model in models if isinstance(model, Linked)]
     if not linked:
         return Mean(tuple(models))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,21 +17,15 @@ class Linear(Predictor):
     coefficients: Array
     intercept: float
 
-    @classmethod
-    def of(cls, terms: Array) -> "Linear":
-        return cls(terms[:-1], float(terms[-1]))
-
-    @property
-    def terms(self) -> Array:
-        """The coefficients, and then the intercept."""
-        return np.concatenate([self.coefficients, [self.intercept]])
-
     @property
     def traits(self) -> Traits:
         return _TRAITS
 
     def predict(self, rows: Array) -> Array:
-        return LinearStack(self.terms[None]).predict(rows[:, None])[:, 0]
+        result, whole = linear.predict(np.ascontiguousarray(rows), self.coefficients, self.intercept)
+        if not whole:
+            raise ValueError(NO_MISSING)
+        return result
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         members = [column for columns in groups for column in columns]
@@ -59,44 +52,8 @@ class Linear(Predictor):
         return self.shapley(rows, background)
 
     def shapley(self, rows: Array, background: Background) -> Array:
-        others = Background(background.required_rows()[:, None])
-        return LinearStack(self.terms[None]).shapley(rows[:, None].astype(float), others)[:, 0]
+        others = np.ascontiguousarray(background.required_rows())
+        return linear.shapley(np.ascontiguousarray(rows), others, self.coefficients)
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))
-
-
-@dataclass(frozen=True, eq=False)
-class LinearStack(Predictor):
-    """The models of a stack of cells. Its rows are (row, cell, feature), and results have that axis too."""
-
-    #: As (cell, term).
-    terms: Array
-
-    @property
-    def traits(self) -> Traits:
-        return _TRAITS
-
-    def predict(self, rows: Array) -> Array:
-        result, whole = linear.predict(by_cell(rows), self.terms)
-        if not whole:
-            raise ValueError(NO_MISSING)
-        return result.T
-
-    def shapley(self, rows: Array, background: Background) -> Array:
-        """In the rows' own precision, which is the cube's, so they are not for further sums."""
-        others = by_cell(background.required_rows())
-        return linear.shapley(by_cell(rows), others, self.terms).swapaxes(0, 1)
-
-    def expected(self, background: Background) -> Any:
-        return self.predict(background.required_rows()).mean(axis=0)
-
-
-def solve(rows: Array, target: Array, chosen: Array, penalty: float) -> Array:
-    """The terms of each cell of a stack. The intercept is NaN where collinear features left it unsolved."""
-    return linear.solve(by_cell(rows), by_cell(target), chosen, penalty)
-
-
-def by_cell(values: Array) -> Array:
-    """A stack's (row, cell, ...) values as kernels take them: cell by cell, and contiguous."""
-    return np.ascontiguousarray(values.swapaxes(0, 1))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.lines import Line2D
 
+from ..labels.roles import with_usual_names
 from . import labels
 from .colors import BLUE, color_scale
 from .panels import colorbar, new_axes, tidy, zero_line
@@ -92,7 +93,11 @@ def pdp_pair(cube: xr.Dataset, *, ax: Axes | None = None, area: xr.DataArray | N
         As for :func:`ale`.
     """
     data = take(cube, "PDP(pair=...)", ["pdp_pair", "pdp_x"])
-    return draw_pair(sample(data, "pdp_pair", MAX_CELLS, weights=area_weights(cube, area)), cube["pdp"], ax)
+    return draw_pair(
+        sample(data, "pdp_pair", MAX_CELLS, weights=area_weights(cube, area)),
+        with_usual_names(cube)["pdp"],
+        ax,
+    )
 
 
 def draw_pair(cells: xr.Dataset, curves: xr.DataArray, ax: Axes | None = None) -> QuadMesh:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..labels import axes
 from ..labels.area import cell_weights, known_weights
+from ..labels.roles import with_usual_names
 from .tiles import Tile, tiles
 
 #: Above this size a lazy cube is sampled from some of its chunks: at least this many bytes and chunks.
@@ -18,6 +19,7 @@ def take(cube: xr.Dataset, method: str, names: Sequence[str], optional: Sequence
     """The variables that a figure needs, or an error that names the method which makes them."""
     if not isinstance(cube, xr.Dataset):
         raise TypeError(f"This figure is drawn from a whole cube (a Dataset), not a {type(cube).__name__}.")
+    cube = with_usual_names(cube)
     for name in names:
         if name not in cube:
             raise ValueError(f"The cube has no {name!r}. Add {method} to the methods of explain().")

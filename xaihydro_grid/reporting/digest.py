@@ -11,6 +11,7 @@ from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
 from ..grid.status import Status, require_explained
 from ..labels import axes
+from ..labels.roles import is_per_row, role_of, with_usual_names
 from ..labels.time import steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
@@ -20,12 +21,6 @@ from ..plot.sampling import Sample, area_weights, row_dims
 from ..plot.sections import Section
 from ..plot.tiles import Tile, part, tiles
 
-_MAPS = ("status", "skill", "permutation_importance", "permutation_importance_p", "max_correlation")
-_SERIES = (
-    *("shap", "shap_base", "shap_se", "shap_interaction", "breakdown", "breakdown_base", "breakdown_order"),
-    *("lime_effect", "lime_r2", "lime_ess", "residual", "prediction", "observed", "feature_value"),
-)
-_UNUSED = ("ice", "lime", "ale_count", "importance_p")
 #: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
 _LONG_RECORD = 25
 
@@ -35,7 +30,10 @@ class Digest:
 
     def __init__(self, cube: xr.Dataset, area: xr.DataArray | None, min_skill: float) -> None:
         areas = area_weights(cube, area) if cube["status"].ndim else None
-        cube = _with_time_axis(cube.drop_vars(_UNUSED, errors="ignore"))
+        cube = with_usual_names(cube)
+        cube = _with_time_axis(
+            cube.drop_vars([n for n, v in cube.items() if is_per_row(v) and role_of(v) == "curve"])
+        )
         if not cube["status"].ndim:
             cube = cube.expand_dims("cell")
         self.cube, self.min_skill, self.by_area = cube, min_skill, areas is not None
@@ -60,13 +58,16 @@ class Digest:
             if self.residuals:
                 self.residuals.add(piece[["residual", "observed"]], tile)
             explained = piece["status"] == Status.EXPLAINED
+            if drivers is not None:  # a cell that is too short for statistics still has its attributions
+                explained |= drivers.notnull().any([self.time, "driver"]).variable
+            self._keep("explained", explained, tile)
             skilful.add(piece, drivers, explained & ~self._low_skill(piece), tile)
             if not skilful.count:
                 unskilful.add(piece, drivers, explained, tile)
-        require_explained(self.maps["status"])
+        self.explained = self.maps["explained"]
+        require_explained(self.maps["status"].where(~self.explained, Status.EXPLAINED))
         self.any_skill = skilful.count > 0
         self.pool = skilful if self.any_skill else unskilful
-        self.explained = self.maps["status"] == Status.EXPLAINED
         self.greyed = self._low_skill(self.maps) & self.any_skill
         self.trusted = self.explained & ~self.greyed
 
@@ -82,7 +83,14 @@ class Digest:
         return data["skill"].sel(metric="nse", drop=True) <= self.min_skill
 
     def _cell_summaries(self, piece: xr.Dataset, drivers: xr.DataArray | None) -> dict[str, xr.DataArray]:
-        found = {name: piece[name] for name in _MAPS if name in piece}
+        found = {
+            str(name): values
+            for name, values in piece.items()
+            if self.time not in values.dims
+            and role_of(values) != "curve"
+            and values.ndim <= len(self.cells) + 1
+            and set(self.cells) <= set(values.dims)
+        }
         if drivers is not None:
             found["share"] = driver_share(drivers)
             found["strength"] = abs(drivers).mean([self.time]).assign_attrs(drivers.attrs)
@@ -107,7 +115,7 @@ class Digest:
 
     def _keep(self, name: str, values: xr.DataArray, tile: Tile) -> None:
         # Shares and permutation importance may each have drivers of their own, so the latter's are renamed.
-        own = {"driver": "group"} if name.startswith("permutation") and "driver" in values.dims else {}
+        own = {"driver": "group"} if name in self.cube and "driver" in values.dims else {}
         values = values.reset_coords(drop=True).rename(own).transpose(*self.cells, ...)
         if name not in self.maps:
             rest = values.dims[len(self.cells) :]
@@ -194,7 +202,7 @@ class Pool:
 
 def _with_time_axis(cube: xr.Dataset) -> xr.Dataset:
     """Restore the axis of one selected time, and mark a time axis that only ``dim=`` had named."""
-    series = [name for name in _SERIES if name in cube]
+    series = [name for name, values in cube.items() if is_per_row(values)]
     if not series or axes.find_time(cube) is not None:
         return cube
     if unmarked := [dim for dim in row_dims(cube[series[0]]) if dim not in cube["status"].dims]:

@@ -93,7 +93,7 @@ def _skill_finding(digest: Digest, atlas: Atlas, study: Study, nse: xr.DataArray
 
 
 def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
-    status = digest.maps["status"]
+    status = digest.maps["status"].where(~digest.explained, Status.EXPLAINED)
     meanings = dict(zip(status.attrs["flag_values"], status.attrs["flag_meanings"].split(), strict=True))
     counts = {name.replace("_", " "): int((status == flag).sum()) for flag, name in meanings.items()}
     if left_out := {

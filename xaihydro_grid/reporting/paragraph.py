@@ -12,6 +12,15 @@ from .references import REFERENCES
 from .study import FALSE_DISCOVERIES, Study
 
 _LOSSES = {"nse": "1 − NSE", "kge": "1 − KGE", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
+_BLOCKS = {
+    "contiguous": "contiguous folds in time",
+    "dealt": "folds of two blocks of time each, placed so that all have the same mean date,",
+}
+_ANSWERED = {
+    "out of fold": "each training time was predicted and explained by the fold that had not seen it.",
+    "unseen": "the times explained lie outside its training period, and went to the mean of the folds.",
+    "unrecognised": "these times could not be matched to its training times, so results may be in sample.",
+}
 
 
 class Paragraph:
@@ -32,8 +41,12 @@ class Paragraph:
 
     def _write(self) -> str:
         sentences = [*self._data(), *self._model()]
-        for method in self.study.provenance.get("methods", []):
-            write = getattr(self, f"_method_{method['name'].lower()}", self._other_method)
+        methods = self.study.provenance.get("methods", [])
+        for method in methods:
+            # Of two of a kind, the report shows the one that kept its usual name, or else the first.
+            shown = min((m for m in methods if m["name"] == method["name"]), key=lambda m: "named" in m)
+            write = getattr(self, f"_method_{method['name'].lower()}", None) if method is shown else None
+            write = write or self._other_method
             sentences += write(method)
         return " ".join([*sentences, *self._curves(), *self._closing()])
 
@@ -65,8 +78,11 @@ class Paragraph:
                 yield "on the whole record, so all results are in sample."
             else:
                 gap = f" and a gap of {counted(self.model['gap'], 'step')}" if self.model.get("gap") else ""
-                yield f"with {self.model['cv']} contiguous folds in time{gap};"
-                yield "each training time was predicted and explained by the fold that had not seen it."
+                blocks = _BLOCKS[self.model.get("folds", "contiguous")]
+                yield f"with {self.model['cv']} {blocks}{gap};"
+                yield _ANSWERED[self.study.provenance.get("validation", "out of fold")]
+            if self.model.get("standardized"):
+                yield "Its features were standardised."
 
     def _attrs(self, name: str) -> dict[str, Any]:
         return self.digest.cube[name].attrs if name in self.digest.cube else {}
@@ -175,7 +191,9 @@ class Paragraph:
             )
 
     def _other_method(self, options: dict[str, Any]) -> Iterator[str]:
-        settings = ", ".join(f"{key}={value}" for key, value in options.items() if key != "name")
+        settings = ", ".join(
+            f"{key}={value}" for key, value in options.items() if key not in ("name", "named")
+        )
         yield f"The method {options['name']}({settings}) was also applied."
 
     def _curves(self) -> Iterator[str]:

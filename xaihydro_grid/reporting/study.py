@@ -21,6 +21,11 @@ _QUESTIONS = {
     "tree_path": "why a row differs from the trees' training data",
     "reference": "why a row differs from the reference data",
 }
+_VALIDATION = {
+    "out of fold": "Scores are out of fold.",
+    "unseen": "Scores are for times outside the training period.",
+    "unrecognised": "These times could not be matched to those of training, so scores may be in sample.",
+}
 
 
 class Study:
@@ -61,7 +66,7 @@ class Study:
         if self.in_sample:
             return "These scores are from the training data, so they flatter the model."
         if self.model.get("cv"):
-            return "Scores are out of fold."
+            return _VALIDATION[self.provenance.get("validation", "out of fold")]
         return "The model was fitted elsewhere: scores are fair only if it never saw these data."
 
     def question(self, attributions: xr.DataArray) -> str:

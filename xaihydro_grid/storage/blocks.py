@@ -58,23 +58,23 @@ def placeholders(data: xr.Dataset) -> xr.Dataset:
     )
 
 
-def regions(variable: xr.Variable) -> Iterator[tuple[slice, ...]]:
-    yield from slices_from_chunks(variable.chunks)
+def regions(chunks: Any) -> Iterator[tuple[slice, ...]]:
+    yield from slices_from_chunks(chunks)
 
 
 def count_blocks(data: xr.Dataset) -> int:
-    return sum(next(iter(group.values())).data.npartitions for group in _groups(data))
+    return sum(next(iter(group.values())).data.npartitions for group in groups(data))
 
 
 def write_blocks(data: xr.Dataset, run: Run, *, scheduler: str | None, progress: bool) -> None:
     """Compute and write, in one pass, every block that has no receipt yet."""
     done = run.done()
-    writes: list[Any] = [_write_group(group, number, run) for number, group in enumerate(_groups(data))]
+    writes: list[Any] = [_write_group(group, number, run) for number, group in enumerate(groups(data))]
     keys = [
         (write.name, *index)
         for number, write in enumerate(writes)
         for index in np.ndindex(write.numblocks)
-        if _receipt(number, index) not in done
+        if receipt(number, index) not in done
     ]
     if not keys:
         return
@@ -85,13 +85,13 @@ def write_blocks(data: xr.Dataset, run: Run, *, scheduler: str | None, progress:
     (_with_bar(pending, scheduler) if progress else pending).compute(scheduler=scheduler)
 
 
-def _groups(data: xr.Dataset) -> list[dict[str, xr.Variable]]:
+def groups(data: xr.Dataset) -> list[dict[str, xr.Variable]]:
     """Variables that are split along the same dimensions, and so can share their tasks."""
-    groups: dict[frozenset[Hashable], dict[str, xr.Variable]] = defaultdict(dict)
+    found: dict[frozenset[Hashable], dict[str, xr.Variable]] = defaultdict(dict)
     for name, variable in sorted(streamed(data).items()):
         split = frozenset(dim for dim, chunks in variable.chunksizes.items() if len(chunks) > 1)
-        groups[split][name] = variable
-    return list(groups.values())
+        found[split][name] = variable
+    return list(found.values())
 
 
 def _write_group(variables: dict[str, xr.Variable], number: int, run: Run) -> da.Array:
@@ -126,11 +126,11 @@ class _Writer:
             )
         for (name, axes), block in zip(self.axes.items(), blocks, strict=True):
             _array(self.run.store / name).set_block_selection(tuple(index[axis] for axis in axes), block)
-        (self.run.receipts / _receipt(self.group, index)).touch()
+        (self.run.receipts / receipt(self.group, index)).touch()
         return np.ones(1, dtype=bool)
 
 
-def _receipt(group: int, index: tuple[int, ...]) -> str:
+def receipt(group: int, index: tuple[int, ...]) -> str:
     return ".".join(map(str, (group, *index)))
 
 

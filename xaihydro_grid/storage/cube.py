@@ -8,10 +8,9 @@ from dask.base import tokenize
 
 from .blocks import streamed
 from .layout import decode
-from .netcdf import checked_file
 from .staging import claim
+from .stored import open_stored
 from .target import Kind, PathLike, check_writable, local_path, read_header, write
-from .zarr_store import CheckedStore
 
 _NETCDF_SUFFIXES = (".nc", ".nc4")
 
@@ -37,7 +36,8 @@ def save(
     overwrite : bool
         Replace an earlier cube, once the new one is whole. Nothing but a cube is ever replaced.
     resume : bool
-        Keep the blocks of an interrupted run with the same data, model, options and seed.
+        Keep the blocks of an interrupted run with the same data, model, options and seed. One of them is
+        computed again, to see that no code has changed.
         A finished run is left as it is, and one that was never begun is begun.
     progress : bool
         Show a progress bar on standard error.
@@ -80,13 +80,7 @@ def open_cube(path: PathLike) -> xr.Dataset:
 
 def open_result(path: Path, kind: Kind) -> xr.Dataset:
     layout, _ = read_header(path, kind)
-    stored = xr.open_dataset(
-        CheckedStore(path) if path.is_dir() else checked_file(path),  # type: ignore[arg-type]
-        engine="zarr" if path.is_dir() else "store",
-        decode_times=False,
-        decode_timedelta=False,
-        cache=False,
-    )
+    stored = open_stored(path)
     sizes, token = layout["identity"]["chunks"], tokenize(str(path), path.stat().st_mtime_ns, layout)
     lazy = {
         name: variable.chunk({dim: sizes.get(dim, -1) for dim in variable.dims}, name=f"{name}-{token}")

@@ -29,6 +29,10 @@ _LISTED = {
     "sklearn.utils._bunch": "Bunch",
     "lightgbm.basic": "Booster",
     "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
+    "catboost.core": "CatBoostClassifier CatBoostRegressor",
+    "xaihydro_grid.models.learners.units": "InPowersOfTwo Standardized",
+    "xaihydro_grid.models.learners.validation": "StoppedOnBlocks",
+    "xaihydro_grid.models.time_blocks": "TimeBlocks",
     "xgboost.core": "Booster",
     "xgboost.sklearn": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
 }

@@ -1,83 +1,69 @@
-"""Read from a dask graph which files it opens, and a name for it that holds from one process to the next."""
+"""What a lazy result will be computed from: the files that it opens, and a digest of its tasks."""
 
-import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
-from graphlib import TopologicalSorter
-from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
-import cloudpickle
-import numpy as np
 import xarray as xr
-from dask.highlevelgraph import HighLevelGraph
 
-#: How dask names the object that an array's chunks are sliced from.
-_SOURCE = "original-"
+from ..grid.blocks import Opaque
+from ..grid.model_grid import CellModel
+from ..models.identity import Digester, identity
+from ..models.user_code import is_instance
+
 _ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+#: Tokens and UUIDs, of which dask and xarray draw some at random.
+_TOKEN = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_LONGEST_PATH = 4096
+_TASK_FIELDS = ("func", "args", "kwargs", "target", "value")
+_CACHED = ("key_dependencies", "dependents", "has_legacy_tasks")
 
 
-def input_paths(data: xr.Dataset) -> set[Path]:
-    """The files and Zarr stores from which lazy variables will be read."""
-    found: set[str] = set()
-
-    def note(part: Any) -> int | None:
-        if isinstance(part, Path) or (isinstance(part, str) and os.sep in part):
-            found.add(str(part))
-        return 0 if isinstance(part, Path | np.ndarray) else None
-
-    # Whatever reads a file must carry its path to the workers, so pickling meets every path.
-    for name, layer in getattr(data.__dask_graph__(), "layers", {}).items():
-        if name.startswith(_SOURCE):
-            _pickled_digest(layer, note)
-    return {Path(path).resolve() for path in found if _is_input(path)}
+class Sources(NamedTuple):
+    paths: set[Path]
+    #: The same for the same work in another process, whatever names its tasks were given.
+    digest: str | None
 
 
-def lasting_names(variables: Mapping[str, xr.Variable]) -> dict[str, str]:
-    """Each variable's dask name, or a digest of its tasks where that name is partly random.
-
-    ``open_dataset(path).chunk()`` takes a random name, which passes to everything made from it.
-    """
-    graph = HighLevelGraph.merge(*(variable.data.dask for variable in variables.values()))
-    digests: dict[str, str] = {}
-    for name in TopologicalSorter(graph.dependencies).static_order():
-        chunked_late = name.startswith(_SOURCE) and not name.startswith(f"{_SOURCE}open_dataset")
-        if chunked_late or not digests.keys().isdisjoint(graph.dependencies[name]):
-            digests[name] = _layer_digest(graph.layers[name], name.rpartition("-")[2], digests)
-    return {name: digests.get(variable.data.name, variable.data.name) for name, variable in variables.items()}
+def sources_of(data: xr.Dataset) -> Sources:
+    """Whatever reads a file must carry its path to the workers, so a walk through the graph meets it."""
+    walk = _GraphDigester()
+    digest = walk.digest(data.__dask_graph__()).hex()
+    paths = {Path(text).expanduser().resolve() for text in walk.texts if _is_input(text)}
+    return Sources(paths, None if walk.met_handle else digest)
 
 
-def _layer_digest(layer: Any, own_token: str, digests: Mapping[str, str]) -> str:
-    def steady(part: Any) -> Any:
-        if isinstance(part, str):
-            return digests.get(part) or _UUID.sub("", part.replace(own_token, ""))
-        if isinstance(part, set | frozenset):  # whose order changes from process to process
-            return " ".join(sorted(_pickled_digest(member, steady) for member in part))
-        return "lock" if hasattr(type(part), "locked") else None
+class _GraphDigester(Digester):
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: set[str] = set()
 
-    return _pickled_digest(layer, steady)
+    def text(self, text: str) -> str:
+        if (os.sep in text or "." in text) and len(text) < _LONGEST_PATH:
+            self.texts.add(text.removeprefix("file://"))
+        return _TOKEN.sub("", text)
 
-
-def _pickled_digest(value: Any, substitute: Callable[[Any], Any]) -> str:
-    """A digest of a pickle, in which any part may be replaced by what ``substitute`` returns for it."""
-    digest = hashlib.sha256()
-    _Substituting(SimpleNamespace(write=digest.update), substitute).dump(value)
-    return digest.hexdigest()
-
-
-class _Substituting(cloudpickle.Pickler):
-    def __init__(self, file: Any, substitute: Callable[[Any], Any]) -> None:
-        super().__init__(file)
-        self.substitute = substitute
-
-    def persistent_id(self, part: Any) -> Any:
-        replacement = self.substitute(part)
-        return None if replacement is None else str(replacement).encode(errors="surrogatepass")
+    def content(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, PurePath):
+            return [self.digest(str(value))]
+        if isinstance(value, Opaque | CellModel):  # the files that a model names are its own affair
+            return [identity(value).encode()]
+        if is_instance(value, "distributed", "Future"):  # its name is all that is known of it
+            return [identity(value.key).encode()]
+        if is_instance(
+            value, "dask", "HighLevelGraph", "Layer", "GraphNode"
+        ):  # they also cache what was asked
+            own = _TASK_FIELDS if is_instance(value, "dask", "GraphNode") else vars(value)
+            fields = [name for name in sorted(own) if not name.startswith("_") and name not in _CACHED]
+            return [self.digest(getattr(value, name, None)) for name in fields]
+        if type(value) is dict:  # the order of tasks means nothing
+            return sorted(self.digest(key) + self.digest(item) for key, item in value.items())
+        return super().content(value)
 
 
 def _is_input(path: str) -> bool:
-    # Unlike pathlib's, this test does not raise on text that is too long to be a path.
+    # Unlike pathlib's, this test does not raise on text that cannot be a path.
+    path = os.path.expanduser(path)  # noqa: PTH111
     return any(map(os.path.isfile, [path, *(f"{path}/{name}" for name in _ZARR_METADATA)]))

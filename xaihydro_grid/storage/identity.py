@@ -10,20 +10,23 @@ import numpy as np
 import xarray as xr
 
 from .blocks import streamed
-from .graphs import lasting_names
+from .graphs import Sources
 
 Identity = dict[str, Any]
 
 
-def identify(data: xr.Dataset, inputs: set[Path]) -> Identity:
+def identify(data: xr.Dataset, sources: Sources) -> Identity:
     """Digests of the chunks and the data. The options are in the provenance."""
     variables = streamed(data)
     labels = {str(name): _content(v.values) for name, v in data.variables.items() if name not in variables}
-    files = file_versions(inputs)  # xarray's dask names miss a Zarr input that was changed in place
+    files = file_versions(sources.paths)  # xarray's dask names miss a Zarr input that was changed in place
     return {
         "variables": sorted(variables),
         "chunks": {dim: sizes[0] for v in variables.values() for dim, sizes in v.chunksizes.items()},
-        "data": _digest([lasting_names(variables), labels, files]),
+        "data": _digest([labels, files]),
+        # Either will do: the names hold from threads to a cluster, and the tasks where names are random.
+        "names": _digest({name: variable.data.name for name, variable in variables.items()}),
+        "tasks": sources.digest,
     }
 
 
@@ -33,11 +36,16 @@ def require_same(target: Path, saved: Identity, wanted: Identity) -> None:
     for part in ("provenance", "variables", "chunks", "data"):
         found = list(_differences(part, saved[part], wanted[part]))
         if found:
-            what = "the data differ" if part == "data" else "; ".join(found[:3])
-            raise ValueError(
-                f"Cannot resume {target}: {what}. Run it as it was begun, or start afresh with "
-                "overwrite=True in place of resume=True."
-            )
+            raise refusal(target, "the data differ" if part == "data" else "; ".join(found[:3]))
+    if not any(wanted[part] and saved.get(part) == wanted[part] for part in ("names", "tasks")):
+        raise refusal(target, "the data differ")
+
+
+def refusal(target: Path, reason: str) -> ValueError:
+    return ValueError(
+        f"Cannot resume {target}: {reason}. Run it as it was begun, or start afresh with "
+        "overwrite=True in place of resume=True."
+    )
 
 
 def _differences(name: str, saved: Any, wanted: Any) -> Iterator[str]:
@@ -49,6 +57,8 @@ def _differences(name: str, saved: Any, wanted: Any) -> Iterator[str]:
         for old, new in zip(saved, wanted, strict=True):
             same_method = old["name"] == new["name"]
             yield from _differences(f"methods.{old['name']}" if same_method else "method", old, new)
+    elif name == "model.digest" and saved != wanted:
+        yield "the model, or code that it calls, has changed"
     elif json.dumps(saved) != json.dumps(wanted):  # as text, so that NaN equals itself
         yield f"{name} was {_short(saved)} and is now {_short(wanted)}"
 

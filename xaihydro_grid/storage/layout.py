@@ -54,7 +54,9 @@ def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
         "stacked": stacked,
         "format_added": FORMAT not in attrs,
     }
-    return xr.Dataset(variables, coords, attrs | {FORMAT: FORMAT_VERSION}), layout
+    # A cube of an earlier format keeps its number, as saving it again adds nothing that it lacked.
+    version = attrs[FORMAT] if attrs.get(FORMAT) in range(1, FORMAT_VERSION) else FORMAT_VERSION
+    return xr.Dataset(variables, coords, attrs | {FORMAT: version}), layout
 
 
 def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:

@@ -16,14 +16,17 @@ import xarray as xr
 
 from ..grid.blocks import Blocks, boxed
 from ..grid.model import Model
+from ..grid.model_grid import CellModel, all_ready
 from ..grid.provenance import plain
 from ..grid.status import Status, status_attrs
 from ..grid.tiling import BLOCK_BYTES
 from ..kernels.jit import Array
 from ..models.base import Traits
-from ..models.folds import Fitted
+from ..models.identity import identity
+from .blocks import groups
 from .cube import open_result
 from .estimators import UntrustedError
+from .recheck import Written
 from .records import from_record, to_record
 from .staging import Run
 from .target import PathLike, local_path, read_header, write
@@ -33,6 +36,7 @@ from .zarr_store import HELD_BACK, RECORDS, ROOT
 _FIELDS = ["offset", "size", "crc32"]
 _CHECKSUM = "metadata.sha256"
 _CELLS_PER_FILE = 4096
+_WITH_RECORD = (Status.EXPLAINED, Status.FAILED_FIT)
 
 
 def save_model(
@@ -99,6 +103,7 @@ def save_model(
         resume=resume,
         progress=progress,
         prepare=prepare,
+        recheck=partial(_fits_the_same, models, model.n_features, tuple(trusted)),
     )
 
 
@@ -154,11 +159,32 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
         )
     if cells.ndim:
         return model
-    return replace(model, cells=model.fitted_cells().compute(scheduler="synchronous"))
+    return replace(
+        model, cells=cells.copy(data=all_ready(cells.compute(scheduler="synchronous").values)).rename(None)
+    )
+
+
+def _fits_the_same(
+    models: da.Array, n_features: int | None, trusted: tuple[str, ...], data: xr.Dataset, written: Written
+) -> bool:
+    """Fit one finished cell again, and compare it with its record."""
+    records, (group,) = _Records(written.folder, n_features, trusted), groups(data)
+    for region in written.regions(0, group):
+        stored = records.readers(*(written.read(name, group[name], region) for name in ("status", "record")))
+        for place, earlier in np.ndenumerate(stored):
+            if earlier.pending:
+                starts = [region[dim].start + k for dim, k in zip(group["status"].dims, place, strict=True)]
+                one = models[tuple(slice(start, start + 1) for start in starts)]
+                fitted = (
+                    np.asarray(one.map_blocks(all_ready, meta=boxed(None, (0,) * one.ndim))).item().fitted
+                )
+                again = fitted and from_record(to_record(fitted, trusted), n_features, trusted)
+                return identity(again) == identity(earlier.ready().fitted)
+    return True
 
 
 def _describe(model: Model) -> dict[str, str]:
-    fields = ("features", "n_features", "feature_units", "units", "target_class")
+    fields = ("features", "n_features", "feature_units", "units", "target_class", "feature_baselines")
     about = {name: getattr(model, name) for name in fields}
     about |= {"traits": asdict(model.traits), "time": None if model.times is None else model.times.dims[0]}
     return {"model": json.dumps(plain(about)), "provenance": json.dumps(plain(model.provenance))}
@@ -171,13 +197,12 @@ def _write_records(folder: Path, trusted: tuple[str, ...], cells: Array) -> Arra
     draft = folder / f"{uuid.uuid4().hex}.partial"
     with draft.open("wb") as file:
         for place, cell in np.ndenumerate(cells):
-            fitted = cell() if callable(cell) else cell
-            if isinstance(fitted, Fitted):
-                record = zlib.compress(to_record(fitted, trusted), level=1)
-                index[place] = Status.EXPLAINED, file.tell(), len(record), zlib.crc32(record)
+            ready = cell.ready()
+            index[place][0] = ready.status
+            if ready.fitted:
+                record = zlib.compress(to_record(ready.fitted, trusted), level=1)
+                index[place][1:] = file.tell(), len(record), zlib.crc32(record)
                 file.write(record)
-            else:
-                index[place][0] = fitted
     draft.replace(folder / _file_name(index[..., 1:]))
     return index
 
@@ -198,16 +223,17 @@ class _Records:
         cells, name = np.empty(places.shape[:-1], object), _file_name(places)
         for cell in np.ndindex(cells.shape):
             reason = Status(status[cell].item())
-            cells[cell] = reason or partial(self.read, name, *places[cell].tolist())
+            read = partial(self.read, reason, name, *places[cell].tolist())
+            cells[cell] = CellModel(pending=read) if reason in _WITH_RECORD else CellModel(status=reason)
         return cells
 
-    def read(self, name: str, offset: int, size: int, checksum: int) -> Fitted:
+    def read(self, status: Status, name: str, offset: int, size: int, checksum: int) -> CellModel:
         with _reading(self.source), (self.source / RECORDS / name).open("rb") as file:
             file.seek(offset)
             record = file.read(size)
             if zlib.crc32(record) != checksum:
                 raise ValueError("a record does not match its checksum")
-            return from_record(zlib.decompress(record), self.n_features, self.trusted)
+            return CellModel(from_record(zlib.decompress(record), self.n_features, self.trusted), status)
 
 
 @contextmanager
@@ -217,7 +243,7 @@ def _reading(source: Path) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         # The name comes from the file, so only our own extras are recommended.
-        if (library := str(error.name).partition(".")[0]) not in ("xgboost", "lightgbm"):
+        if (library := str(error.name).partition(".")[0]) not in ("xgboost", "lightgbm", "catboost"):
             raise
         raise ModuleNotFoundError(f"{source} needs {library}. Run: pip install {library}") from error
     except (UntrustedError, ImportError, PermissionError, MemoryError):

@@ -10,10 +10,9 @@ import netCDF4
 import numpy as np
 import xarray as xr
 from xarray.backends import CachingFileManager, NetCDF4DataStore
-from xarray.backends.file_manager import FILE_CACHE
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from ..labels.axes import is_time, position_role
+from ..private import close_netcdf_handles, netcdf_lock
 from .blocks import placeholders, regions, streamed
 from .staging import Run
 from .zarr_store import staged_array
@@ -27,7 +26,7 @@ _last_written: dict[tuple[str, int], int] = {}
 def checked_file(path: Path, group: str | None = None) -> NetCDF4DataStore:
     """A reader that stays with this very file. xarray's own goes by path, and so can mix up old and new."""
     written = path.stat().st_mtime_ns
-    manager = CachingFileManager(_open_unchanged, str(path), written, mode="r", lock=NETCDF4_PYTHON_LOCK)
+    manager = CachingFileManager(_open_unchanged, str(path), written, mode="r", lock=netcdf_lock())
     return NetCDF4DataStore(manager, group=group)
 
 
@@ -35,10 +34,7 @@ def _open_unchanged(path: str, written: int, mode: Any) -> Any:
     if (stat := Path(path).stat()).st_mtime_ns != written:
         raise OSError(f"{path} was replaced after it was opened. Open it again.")
     if _last_written.setdefault((path, stat.st_ino), written) != written:
-        # HDF5 would answer from its cache of any handle that is still open on a file changed in place.
-        for key, file in list(FILE_CACHE._cache.items()):
-            if isinstance(file, netCDF4.Dataset) and file.isopen() and file.filepath() == path:
-                FILE_CACHE.pop(key).close()
+        close_netcdf_handles(path)
         _last_written[path, stat.st_ino] = written
     return netCDF4.Dataset(path, mode)
 
@@ -59,7 +55,7 @@ def finish_netcdf(data: xr.Dataset, run: Run) -> None:
                 order = variable.get_axis_num(destination.dimensions)
                 destination.set_auto_maskandscale(False)
                 destination.set_var_chunk_cache(size=2**20)  # only whole chunks are written
-            for region in regions(variable):
+            for region in regions(variable.chunks):
                 block = np.asarray(source[region])
                 if block.dtype.kind != "f" or not np.isnan(block).all():  # ocean takes no room
                     with file.lock:
@@ -92,7 +88,7 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
             encoding[key]["_FillValue"] = None
     try:
         _draft(run).unlink(missing_ok=True)
-        with closing(NetCDF4DataStore.open(str(_draft(run)), mode="w", lock=NETCDF4_PYTHON_LOCK)) as file:
+        with closing(NetCDF4DataStore.open(str(_draft(run)), mode="w", lock=netcdf_lock())) as file:
             skeleton.dump_to_store(file, encoding=encoding)
             yield file
     except RuntimeError as error:  # all that the library says of a full disk is "HDF error"

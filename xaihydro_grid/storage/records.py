@@ -15,18 +15,22 @@ from ..kernels.trees.structure import IN_SET, NODE, Coding, Trees
 from ..models.base import Predictor
 from ..models.black_box import BlackBox
 from ..models.composed import Mean, Transformed
-from ..models.folds import Fitted
+from ..models.fitted import Fitted
 from ..models.linear import Linear
 from ..models.links import LINKS, Linked
+from ..models.seasons import DAYS, HOURS, MONTHS, Pause
 from ..models.trees import TreeSum
 from .estimators import dump_estimator, load_estimator
 
 Entry = dict[str, Any]
 
+_MAX_TIMES = 10**8
+
 
 def to_record(fitted: Fitted, trusted: Collection[str] = ()) -> bytes:
     writer = _Writer(trusted)
-    header = {"folds": list(map(writer.predictor, fitted.folds)), "edges": plain(fitted.edges)}
+    header: Entry = {"folds": list(map(writer.predictor, fitted.folds)), "season": plain(fitted.season)}
+    header["held_out"] = None if fitted.held_out is None else writer.array(fitted.held_out, "i2")
     return b"".join([json.dumps(header).encode(), b"\n", writer.body])
 
 
@@ -34,10 +38,26 @@ def from_record(record: bytes, n_features: int | None, trusted: Collection[str] 
     """Raises if the record is anything but a sound model of this many features."""
     line, _, body = record.partition(b"\n")
     header, reader = json.loads(line), _Reader(body, n_features, trusted)
-    folds, edges = reader.predictors(header["folds"]), tuple(map(int, header["edges"]))
-    _require(len(folds) == (len(edges) - 1 if edges else 1) and len(edges) != 2, "a fold is missing")
-    _require(list(edges) == sorted(set(edges)), "the folds overlap")
-    return Fitted(folds, edges)
+    folds = reader.predictors(header["folds"])
+    if "edges" in header:
+        held_out = _between_edges(header["edges"])
+    else:
+        held_out = None if header["held_out"] is None else reader.array(header["held_out"], "i2")
+    is_whole = (
+        len(folds) == 1 if held_out is None else held_out.min() >= -1 and 0 < held_out.max() == len(folds) - 1
+    )
+    _require(is_whole, "a fold is missing")
+    season = tuple(Pause(*map(int, pause)) for pause in header.get("season", ()))
+    _require(all(pause.cycle in (MONTHS, DAYS, HOURS) for pause in season), "its season is unknown")
+    return Fitted(folds, held_out, season)
+
+
+def _between_edges(edges: list[int]) -> Array | None:
+    """In format 1, fold k held out the training times from ``edges[k]`` up to ``edges[k + 1]``."""
+    _require(
+        edges == sorted(set(edges)) and all(0 <= edge < _MAX_TIMES for edge in edges), "the folds overlap"
+    )
+    return np.repeat(np.arange(-1, len(edges) - 1, dtype="i2"), np.diff(edges, prepend=0)) if edges else None
 
 
 class _Writer:
@@ -70,6 +90,7 @@ class _Writer:
                     "type": "transformed",
                     "inner": self.predictor(model.inner),
                     "scale": None if model.scale is None else self.array(model.scale, "f8"),
+                    "shift": None if model.shift is None else self.array(model.shift, "f8"),
                     "steps": None if model.steps is None else self.estimator(model.steps),
                     "gain": float(model.gain),
                     "offset": float(model.offset),
@@ -176,6 +197,7 @@ class _Reader:
             None if entry["steps"] is None else self.estimator(entry["steps"]),
             float(entry["gain"]),
             float(entry["offset"]),
+            None if entry.get("shift") is None else self.per_feature(entry["shift"]),
         )
         if model.steps is not None:
             rows = np.ones((2, self.n_features or 0))

@@ -1,5 +1,6 @@
 """The folder beside a target in which its next version is built, under a lock, until it is whole."""
 
+import errno
 import json
 import shutil
 import uuid
@@ -13,6 +14,7 @@ import locket
 
 _RUN = "xaihydro-run-"
 _LOCK = "xaihydro.lock"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 def staging_folder(target: Path) -> Path:
@@ -96,18 +98,37 @@ def claim(target: Path) -> Iterator[None]:
         raise FileExistsError(
             f"Another run is writing {target}. Wait for it to end, or choose another path."
         ) from None
+    except OSError as error:
+        _vacate(folder)
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise OSError(
+            f"The file system of {target.parent} has no file locks (flock), which keep two runs from writing "
+            "one result. Save to another disk and copy from it, or have it mounted with the option flock."
+        ) from error
     with ExitStack() as afterwards:
-        afterwards.callback(lock.release)
-        afterwards.callback(_vacate, folder)
+        afterwards.callback(_leave, folder, lock)
         afterwards.callback(_tidy, target)
         _tidy(target)
         yield
 
 
-def _vacate(folder: Path) -> None:
+def _leave(folder: Path, lock: Any) -> None:
+    """The lock's file goes while it is held, or another run could lock the old one. Windows forbids that."""
+    is_gone = _vacate(folder)
+    lock.release()
+    if not is_gone:
+        _vacate(folder)
+
+
+def _vacate(folder: Path) -> bool:
+    try:
+        (folder / _LOCK).unlink(missing_ok=True)
+    except OSError:
+        return False
     with suppress(OSError):  # the folder stays if it holds an unfinished run, or anything not ours
-        (folder / _LOCK).unlink()
         folder.rmdir()
+    return True
 
 
 def _runs(target: Path) -> list[Run]:

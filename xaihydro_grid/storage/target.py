@@ -10,12 +10,14 @@ import xarray as xr
 
 from ..grid.provenance import FORMAT_VERSION
 from ..grid.status import require_explained
-from .blocks import count_blocks, uniform_blocks, write_blocks
-from .graphs import input_paths
-from .identity import identify, require_same
+from .blocks import count_blocks, regions, streamed, uniform_blocks, write_blocks
+from .graphs import sources_of
+from .identity import identify, refusal, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
 from .netcdf import check_netcdf, checked_file, finish_netcdf
+from .recheck import Recheck, Written, same_values
 from .staging import Run, claim, staging_folder, unfinished_run
+from .stored import open_stored
 from .zarr_store import create_store, finish_store, root_metadata, staged_array, strangers
 
 PathLike = str | os.PathLike[str]
@@ -83,6 +85,7 @@ def write(
     resume: bool = False,
     progress: bool = False,
     prepare: Callable[[xr.Dataset, Run], xr.Dataset] = lambda data, run: data,
+    recheck: Recheck = same_values,
 ) -> None:
     """Build the result beside the target, and only then put it in place.
 
@@ -96,21 +99,23 @@ def write(
         # What is in memory already need not travel to a cluster.
         scheduler = None if any(array.chunks is not None for array in data.values()) else "threads"
         data = uniform_blocks(data)
-        inputs = input_paths(data)
+        sources = sources_of(data)
         data, layout = encode(data)
-        identity = identify(data, inputs)
+        identity = identify(data, sources)
         wanted = identity | {"provenance": provenance}
 
         run = unfinished_run(target)
         if resume and run:
             require_same(target, run.manifest, wanted)
+            _require_current(data, target, run, recheck)
         elif resume and target.exists() and not _is_empty(target):
             try:
-                return require_same(target, finished_manifest(target), wanted)
+                require_same(target, finished_manifest(target), wanted)
+                return _require_current(data, target, None, recheck)
             except ValueError:
                 if not overwrite:
                     raise
-        if any(path.is_relative_to(target) for path in inputs):
+        if any(path.is_relative_to(target) for path in sources.paths):
             raise ValueError(f"{target} is an input of what is being saved. Save to another path.")
 
         blocks = count_blocks(data)
@@ -125,7 +130,7 @@ def write(
                     run.discard()
                 raise
             if has_lazy_status:
-                _require_results(run)
+                _require_results(data, run)
             if netcdf:
                 finish_netcdf(data, run)
             else:
@@ -152,9 +157,29 @@ def _begin(data: xr.Dataset, target: Path, manifest: dict[str, Any], *, netcdf: 
     return run
 
 
-def _require_results(run: Run) -> None:
+def _require_current(data: xr.Dataset, target: Path, run: Run | None, recheck: Recheck) -> None:
+    """Refuse an unfinished run, or else the finished target, whose values would not come out again."""
+    if run and not run.product.exists():
+        is_same = recheck(
+            data, Written(run.store, {name: staged_array(run, name) for name in streamed(data)}, run.done())
+        )
+    else:
+        whole = run.product if run else target
+        with open_stored(whole) as stored:
+            is_same = recheck(data, Written(whole, stored.variables, None))
+    if not is_same:
+        raise refusal(
+            target,
+            "a finished cell now gives other values, so the model's code or the data have changed, "
+            "or the model draws random numbers without a seed",
+        )
+
+
+def _require_results(data: xr.Dataset, run: Run) -> None:
+    results = {name: v for name, v in streamed(data).items() if v.dtype.kind == "f"}
+    blocks = (staged_array(run, name)[region] for name, v in results.items() for region in regions(v.chunks))
     try:
-        require_explained(xr.DataArray(staged_array(run, "status")[...]))
+        require_explained(staged_array(run, "status")[...], blocks)
     except ValueError:
         run.discard()  # resuming could only fail again
         raise

@@ -1,4 +1,4 @@
-"""Zarr: the store that every result is first written to, and its checked reader."""
+"""Zarr: the store that every result is first written to."""
 
 import json
 import warnings
@@ -7,9 +7,7 @@ from typing import Any
 
 import xarray as xr
 import zarr
-from numcodecs import CRC32C
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import LocalStore
 
 from .blocks import placeholders, streamed
 from .staging import Run
@@ -60,31 +58,3 @@ def strangers(path: Path) -> list[str]:
     """The names in a store's folder that are no part of the store."""
     members = {ROOT, RECORDS, ".DS_Store", *root_metadata(path)["consolidated_metadata"]["metadata"]}
     return sorted(entry.name for entry in path.iterdir() if entry.name not in members)
-
-
-class CheckedStore(LocalStore):
-    """Raises where Zarr would quietly give fill values, or the chunks of a later result."""
-
-    def __init__(self, root: Path, *, read_only: bool = True) -> None:
-        super().__init__(root, read_only=read_only)
-        self.written = self._written()
-
-    def _written(self) -> int:
-        return (self.root / ROOT).stat().st_mtime_ns
-
-    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
-        content = await super().get(key, prototype, byte_range)
-        if self._written() != self.written:
-            raise OSError(f"{self.root} was replaced after it was opened. Open it again.")
-        if key.rpartition("/")[2].startswith("c") and not (content and _is_whole(content)):
-            raise OSError(f"{self.root} is damaged: {key} is missing or altered. Copy or save it again.")
-        return content
-
-
-def _is_whole(chunk: Any) -> bool:
-    """Zarr checks the checksum too, but does not say which file failed."""
-    try:
-        CRC32C(location="end").decode(chunk.as_numpy_array())
-    except (RuntimeError, ValueError):
-        return False
-    return True

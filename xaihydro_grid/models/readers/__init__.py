@@ -1,21 +1,26 @@
 """Read any fitted model into its fastest form that gives the library's own predictions."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn import decomposition, impute, preprocessing
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from ..adapters import Adapter, Rescaled
 from ..base import Predictor, Traits
-from ..black_box import BlackBox, as_input, is_instance, snapshot
+from ..black_box import BlackBox, as_input
 from ..composed import transformed, with_link
+from ..freezing import freeze
 from ..linear import Linear
 from ..links import Linked
+from ..parameters import booster_library, quieten
+from ..user_code import is_instance, library_of
 from . import check, lightgbm, sklearn, xgboost
-from .reading import Reading
+from .reading import Reading, predicts_as_library
 
 _SCALERS = (
     preprocessing.StandardScaler,
@@ -46,20 +51,32 @@ class Wrapped:
 
 
 def read_model(
-    model: Any, *, target_class: Any = None, output: int | None = None, missing_value: float = np.nan
+    model: Any,
+    *,
+    target_class: Any = None,
+    output: int | None = None,
+    missing_value: float = np.nan,
+    is_ours: bool = False,
 ) -> Wrapped:
-    """Parse a model and check it against its own ``predict``. Where that fails, it is a black box."""
-    model = getattr(model, "best_estimator_", model)
+    """Parse a model and check it against its own ``predict``. Where that fails, it is a black box.
+
+    Whatever is kept of the model is a frozen copy, unless it ``is_ours`` already.
+    """
+    read = partial(read_model, target_class=target_class, output=output, is_ours=is_ours)
+    if is_search(model) and hasattr(model, "best_estimator_"):
+        return read(model.best_estimator_, missing_value=missing_value)
+    if isinstance(model, Adapter):
+        inner = read(model.estimator)
+        if not isinstance(model, Rescaled):
+            return inner
+        units: Any = {"shift": model.shift, "scale": model.scale, "gain": 1 / model.target_scale}
+        return replace(inner, predictor=transformed(inner.predictor, **units))
     reading = _read(model, missing_value)
     chosen = _choose(reading, target_class, output)
     box = BlackBox(model, reading.names, reading.categories, reading.classes, chosen, missing_value)
-    fast = (
-        _read_pipeline(model, reading.names, target_class, output)
-        if type(model) is Pipeline
-        else _checked(reading, box)
-    )
+    fast = _read_pipeline(model, reading.names, read) if type(model) is Pipeline else _checked(reading, box)
     if fast is None:
-        fast = replace(box, model=snapshot(model))
+        fast = box if is_ours else replace(box, model=quieten(freeze(model)))
         if reading.link not in ("identity", "logit"):  # probabilities can be 0 or 1, which have no logit
             fast = Linked((replace(fast, link=reading.link),), reading.link)
     return Wrapped(
@@ -67,27 +84,41 @@ def read_model(
     )
 
 
+def is_search(estimator: Any) -> bool:
+    """Whether it picks the best of some candidates, and then predicts as that one does."""
+    return is_instance(estimator, "sklearn", "BaseSearchCV") and predicts_as_library(estimator)
+
+
 def expected_traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What reading an estimator will give, told before it is fitted."""
-    if is_instance(estimator, "sklearn", "BaseSearchCV"):
-        inner = expected_traits(estimator.estimator, features)
-        return Traits(link=inner.link, classifier=inner.classifier)  # the search may change its kind
+    if is_search(estimator):
+        first, *others = (expected_traits(candidate, features) for candidate in _candidates(estimator))
+        if any(other.link != first.link for other in others):
+            raise ValueError(
+                "This search chooses among models with different links, so their attributions would have "
+                "different units. Search one kind of loss at a time."
+            )
+        return first if set(others) <= {first} else Traits(link=first.link, classifier=first.classifier)
     if type(estimator) is Pipeline:
         final = expected_traits(estimator[-1], features)
         steps = _steps(estimator)
         if _column_by_column(steps) or (final.kind == "linear" and _affine(steps)):
             return final
         return Traits(classifier=final.classifier)
-    reader = (
-        xgboost
-        if is_instance(estimator, "xgboost", "XGBModel")
-        else lightgbm
-        if is_instance(estimator, "lightgbm", "LGBMModel")
-        else sklearn
-    )
+    reader = {"xgboost": xgboost, "lightgbm": lightgbm}.get(booster_library(estimator) or "", sklearn)
     traits = reader.traits(estimator, features)
-    is_library_class = type(estimator).__module__.split(".")[0] in ("sklearn", "xgboost", "lightgbm")
+    is_library_class = library_of(type(estimator)) in ("sklearn", "xgboost", "lightgbm")
     return traits if is_library_class else replace(traits, kind="black box")
+
+
+def _candidates(search: Any) -> Iterator[Any]:
+    """Its estimator with each listed value in turn, and the first of every other list."""
+    grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", {})
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        listed = {name: list(values) for name, values in grid.items() if not hasattr(values, "rvs")}
+        first = {name: values[0] for name, values in listed.items()}
+        for change in [{}, *({name: value} for name, values in listed.items() for value in values[1:])]:
+            yield clone(search.estimator).set_params(**clone(first | change, safe=False))
 
 
 def _read(model: Any, missing_value: float) -> Reading:
@@ -132,7 +163,7 @@ def _choose(reading: Reading, target_class: Any, output: int | None) -> int | No
 
 def _checked(reading: Reading, box: BlackBox) -> Predictor | None:
     """The parsed model, if it predicts as the black box does."""
-    if not reading.margins or reading.n_features is None:
+    if not reading.margins or reading.n_features is None or not predicts_as_library(box.model):
         return None
     margins = list(reading.margins)
     chosen = 1 if reading.link == "logit" and box.chosen is None else box.chosen or 0
@@ -165,7 +196,7 @@ def _affine(steps: list[Any]) -> bool:
 
 
 def _read_pipeline(
-    pipeline: Pipeline, names: Sequence[str] | None, target_class: Any, output: int | None
+    pipeline: Pipeline, names: Sequence[str] | None, read: Callable[[Any], Wrapped]
 ) -> Predictor | None:
     """A pipeline in terms of its input features, if its steps keep the last one's Shapley values exact.
 
@@ -174,10 +205,10 @@ def _read_pipeline(
     steps = _steps(pipeline)
     if not (_column_by_column(steps) or _affine(steps)):
         return None
-    final = read_model(pipeline[-1], target_class=target_class, output=output)
+    final = read(pipeline[-1])
     if not steps or not final.predictor.traits.exact:
         return None if steps else final.predictor
-    front = Pipeline([(str(k), copy.deepcopy(step)) for k, step in enumerate(steps)])
+    front = Pipeline([(str(k), freeze(step)) for k, step in enumerate(steps)])
     n_features = steps[0].n_features_in_
     if _column_by_column(steps) and final.n_features == n_features:
         return transformed(final.predictor, steps=front)

@@ -8,16 +8,29 @@ import numpy as np
 
 from ...kernels.jit import Array
 from ..base import Traits
-from ..black_box import class_values, is_instance
+from ..black_box import class_values
+from ..parameters import lightgbm_values
 from ..tree_builder import Tree, build_trees
+from ..user_code import is_instance
 from .reading import Reading, classes_of, columns_in
 
+#: The objectives whose predictions are a link of the trees' sum, and no more.
 _LINKS = {
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
+    **dict.fromkeys(["custom", "lambdarank", "rank_xendcg"], "identity"),
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "log"),
-    **dict.fromkeys(["binary", "multiclass", "softmax", "cross_entropy", "xentropy"], "logit"),
-    **dict.fromkeys(["cross_entropy_lambda", "xentlambda"], "log_expm1"),
+    **dict.fromkeys(["binary", "multiclass", "cross_entropy"], "logit"),
+    "cross_entropy_lambda": "log_expm1",
 }
-_ONE_AGAINST_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr")
+_OBJECTIVE_ALIASES = {
+    "regression": "regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse",
+    "regression_l1": "l1 mean_absolute_error mae",
+    "mape": "mean_absolute_percentage_error",
+    "multiclass": "softmax",
+    "multiclassova": "multiclass_ova ova ovr",
+    "cross_entropy": "xentropy",
+    "cross_entropy_lambda": "xentlambda",
+}
 _ZERO_BAND = float(np.float32(1e-35))
 # The bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
@@ -25,17 +38,27 @@ _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 Fields = Mapping[str, str]
 
 
+def objective_of(parameters: Mapping[str, Any]) -> Any:
+    """The objective's main name, or the user's function. The default counts as regression."""
+    given = [*lightgbm_values(parameters, "objective"), "regression"][0]
+    if callable(given):
+        return given
+    return next(
+        (name for name, others in _OBJECTIVE_ALIASES.items() if given.lower() in others.split()),
+        given.lower(),
+    )
+
+
 def traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What an estimator's parameters say, fitted or not."""
     parameters = estimator.get_params()
-    objective, classifier = parameters["objective"], is_instance(estimator, "lightgbm", "LGBMClassifier")
-    if callable(objective) or objective in _ONE_AGAINST_ALL:
+    objective, classifier = objective_of(parameters), is_instance(estimator, "lightgbm", "LGBMClassifier")
+    if objective not in _LINKS:
         return Traits(classifier=classifier)
-    link = (
-        "logit" if classifier else "sqrt" if parameters.get("reg_sqrt") else _LINKS.get(objective, "identity")
-    )
-    kind: Any = "black box" if parameters.get("linear_tree") else "trees"
-    return Traits(kind, link, classifier, columns_in(parameters.get("categorical_feature"), features))
+    link = "logit" if classifier else "sqrt" if parameters.get("reg_sqrt") else _LINKS[objective]
+    is_sum = not any(lightgbm_values(parameters, "linear_tree")) and not parameters.get("pred_early_stop")
+    classes = [*lightgbm_values(parameters, "categorical_feature"), None][0]
+    return Traits("trees" if is_sum else "black box", link, classifier, columns_in(classes, features))
 
 
 def read(model: Any) -> Reading:
@@ -48,7 +71,7 @@ def read(model: Any) -> Reading:
     ranges = header["feature_infos"].split()
     columns = sorted(_categorical_columns(text, ranges))
     labels = dict(zip(columns, booster.pandas_categorical or (), strict=False))
-    is_classifier = booster is model and objective in ("binary", "multiclass", *_ONE_AGAINST_ALL)
+    is_classifier = booster is model and objective in ("binary", "multiclass", "multiclassova")
     reading = Reading(
         None if names == tuple(f"Column_{k}" for k in range(len(names))) else names,
         len(names),
@@ -56,7 +79,8 @@ def read(model: Any) -> Reading:
         labels,
         link="sqrt" if "sqrt" in settings else _LINKS.get(objective, "identity"),
     )
-    if any(tree.get("is_linear") == "1" for tree in trees) or objective in _ONE_AGAINST_ALL:
+    stops_sure = booster is not model and model.get_params().get("pred_early_stop")  # it skips later trees
+    if any(tree.get("is_linear") == "1" for tree in trees) or objective not in _LINKS or stops_sure:
         return reading
 
     # Without labels, values are codes, and those that training saw are listed.

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import is_classifier
 
+from ... import private
 from ...kernels.jit import Array
 from ..base import Predictor, Traits
-from ..black_box import class_values
+from ..black_box import as_input, class_values
 from ..linear import Linear
 from ..tree_builder import Tree, build_trees
 from .reading import Reading, classes_of, columns_in
@@ -43,12 +44,7 @@ def traits(estimator: Any, features: Sequence[str]) -> Traits:
     if isinstance(estimator, _BOOSTING) and estimator.init in (None, "zero"):
         return Traits("trees", link, classifier)
     if isinstance(estimator, _HISTOGRAM_BOOSTING):
-        return Traits(
-            "trees",
-            link,
-            classifier,
-            columns_in(estimator.categorical_features, features) if features else (),
-        )
+        return Traits("trees", link, classifier, columns_in(estimator.categorical_features, features))
     if isinstance(estimator, linear_model.PoissonRegressor | linear_model.GammaRegressor):
         return Traits("linear", "log")
     if isinstance(estimator, linear_model.TweedieRegressor):
@@ -68,14 +64,9 @@ def traits(estimator: Any, features: Sequence[str]) -> Traits:
 
 def read(model: Any) -> Reading:
     """Also the names and classes of anything else that follows scikit-learn's conventions."""
-    names = getattr(model, "feature_names_in_", None)
-    found = traits(model, ())
-    reading = Reading(
-        None if names is None else tuple(map(str, names)),
-        getattr(model, "n_features_in_", None),
-        classes_of(model),
-        link=found.link,
-    )
+    names, found = _names(model), traits(model, ())
+    n_features = getattr(model, "n_features_in_", None) or len(getattr(model, "feature_names_", None) or ())
+    reading = Reading(names, n_features or None, classes_of(model), link=found.link)
     if found.kind == "linear":
         coefficients = np.atleast_2d(np.asarray(model.coef_, float))
         intercepts = np.broadcast_to(model.intercept_, len(coefficients))
@@ -88,6 +79,16 @@ def read(model: Any) -> Reading:
     if found.kind == "trees":
         return replace(reading, margins=_boosting(model) if isinstance(model, _BOOSTING) else _forest(model))
     return reading
+
+
+def _names(model: Any) -> tuple[str, ...] | None:
+    """The names of the columns that it was trained on, wherever its library keeps them."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
+        names = getattr(model, "feature_names_", None)
+        if names is None or list(names) == list(map(str, range(len(names)))):  # CatBoost numbers unnamed ones
+            return None
+    return tuple(map(str, names))
 
 
 def _tree(estimator: Any, output: int, weight: float) -> Tree:
@@ -119,7 +120,10 @@ def _forest(model: Any) -> list[Predictor]:
 
 def _boosting(model: Any) -> list[Predictor]:
     to_log_odds = 2 if model.loss == "exponential" else 1
-    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+    row = np.zeros((1, model.n_features_in_), np.float32)
+    stages = model.staged_decision_function if is_classifier(model) else model.staged_predict
+    first_trees = model.learning_rate * np.array([member.predict(row)[0] for member in model.estimators_[0]])
+    start = np.ravel(next(stages(as_input(row, _names(model))))) - first_trees
     return [
         build_trees(
             [_tree(member, 0, to_log_odds * model.learning_rate) for member in members],
@@ -132,12 +136,14 @@ def _boosting(model: Any) -> list[Predictor]:
 
 
 def _read_histogram_boosting(model: Any, reading: Reading) -> Reading:
-    """Its trees are private, and number the categorical columns first."""
+    """Its trees number the categorical columns first."""
+    if (inside := private.histogram_trees(model)) is None:
+        return reading
+    stages, intercepts, known = inside
     is_class = (
         np.zeros(model.n_features_in_, bool) if model.is_categorical_ is None else model.is_categorical_
     )
     column_of = np.argsort(~is_class, kind="stable")
-    known = model._preprocessor.named_transformers_["encoder"].categories_ if is_class.any() else []
     labels = {
         int(column): [v for v in values.tolist() if v == v]
         for column, values in zip(column_of, known, strict=False)
@@ -175,8 +181,6 @@ def _read_histogram_boosting(model: Any, reading: Reading) -> Reading:
             single_precision=False,
             classes=classes,
         )
-        for trees, intercept in zip(
-            zip(*model._predictors, strict=True), model._baseline_prediction[0], strict=True
-        )
+        for trees, intercept in zip(zip(*stages, strict=True), intercepts, strict=True)
     ]
     return replace(reading, categories=labels if reading.names else {}, margins=margins)

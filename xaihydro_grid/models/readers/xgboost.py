@@ -9,14 +9,21 @@ import numpy as np
 
 from ...kernels.jit import Array
 from ..base import Predictor, Traits
-from ..black_box import Labels, class_values, is_instance
+from ..black_box import Labels, class_values
 from ..linear import Linear
 from ..links import LINKS
 from ..tree_builder import Tree, build_trees
+from ..user_code import is_instance
 from . import ubjson
 from .reading import Reading, classes_of
 
+#: The objectives whose predictions are a link of the trees' sum, and no more.
 _LINKS = {
+    **{
+        f"reg:{loss}error": "identity"
+        for loss in ("squared", "squaredlog", "pseudohuber", "absolute", "quantile", "expectile")
+    },
+    **dict.fromkeys(["reg:linear", "rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"], "identity"),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], "log"),
     **dict.fromkeys(["reg:logistic", "binary:logistic", "multi:softprob", "multi:softmax"], "logit"),
 }
@@ -27,7 +34,7 @@ _UNSIGNED = (12, 14, 16)
 def traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What an estimator's parameters say, fitted or not."""
     classifier = is_instance(estimator, "xgboost", "XGBClassifier")
-    if callable(estimator.objective) or estimator.objective in ("binary:hinge", "binary:logitraw"):
+    if (estimator.objective or "reg:squarederror") not in _LINKS or estimator.objective == "binary:logitraw":
         return Traits(classifier=classifier)
     categorical = tuple(column for column, kind in enumerate(estimator.feature_types or ()) if kind == "c")
     link = "logit" if classifier else _LINKS.get(estimator.objective, "identity")
@@ -36,7 +43,8 @@ def traits(estimator: Any, features: Sequence[str]) -> Traits:
 
 def read(model: Any, missing_value: float) -> Reading:
     is_estimator = hasattr(model, "get_booster")
-    learner = ubjson.loads(bytes((model.get_booster() if is_estimator else model).save_raw("ubj")))["learner"]
+    saved = ubjson.loads(bytes((model.get_booster() if is_estimator else model).save_raw("ubj")))
+    learner = saved["learner"]
     sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
     n_features, n_classes = int(sizes["num_feature"]), int(sizes["num_class"])
     link = _LINKS.get(objective, "identity")
@@ -82,7 +90,14 @@ def read(model: Any, missing_value: float) -> Reading:
     # A regressor may have such an objective too, to predict a fraction.
     is_classifier = not is_estimator and objective.startswith(("binary:logistic", "multi:"))
     targets = classes_of(model) or (tuple(range(max(n_classes, 2))) if is_classifier else None)
+    if objective not in _LINKS or (n_outputs > 1 and _orders_outputs(objective, saved["version"])):
+        margins = []
     return Reading(tuple(learner["feature_names"]) or None, n_features, targets, labels, margins, link)
+
+
+def _orders_outputs(objective: str, version: Sequence[int]) -> bool:
+    """Later versions keep quantiles and expectiles from crossing, which few rows would show."""
+    return objective in ("reg:quantileerror", "reg:expectileerror") and tuple(version) >= (3, 3)
 
 
 def _labels(entry: Mapping[str, Any]) -> Labels:

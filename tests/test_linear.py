@@ -1,4 +1,4 @@
-"""Cells with linear models are fitted and explained many at a time, with the results of one at a time."""
+"""Linear models, which are solved from sums, on a grid with every kind of awkward cell."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,6 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from support import grid
 
 import xaihydro_grid as xg
-from xaihydro_grid.grid import rows
-from xaihydro_grid.models.training import Recipe
 
 
 def rough_grid(n_times, dtype):
@@ -26,30 +24,9 @@ def rough_grid(n_times, dtype):
 
 
 @pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(3.0)], ids=["plain", "ridge"])
-@pytest.mark.parametrize("cv", [None, 3])
-@pytest.mark.parametrize("background", ["cell", "season"])
-@pytest.mark.parametrize(("n_times", "dtype"), [(50, "f8"), (700, "f4")])
-def test_stacks_change_no_bit(estimator, cv, background, n_times, dtype, monkeypatch):
-    X, y = rough_grid(n_times, dtype)
-
-    def run():
-        model = xg.fit(estimator, X[:-5], y, cv=cv, rng=0)  # so the last times go to the folds' mean
-        methods = [xg.SHAP(background)]
-        return [xg.explain(model, X, y, methods=methods, where=where, rng=0) for where in (None, y > 1)]
-
-    monkeypatch.setattr(rows, "_SLAB_VALUES", 0)
-    monkeypatch.setattr(rows, "_SLAB_CELLS", 7)
-    stacked = run()
-    monkeypatch.setattr(xg.SHAP, "takes_stacks", False)
-    monkeypatch.setattr(Recipe, "solve_stack", lambda *_: None)
-    for together, apart in zip(stacked, run(), strict=True):
-        xr.testing.assert_identical(together, apart)
-
-
-@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(3.0)], ids=["plain", "ridge"])
-def test_each_cell_of_a_stack_gets_its_own_fit(estimator):
+def test_each_cell_gets_its_own_fit(estimator):
     X, y = rough_grid(50, "f8")
-    cube = xg.explain(xg.fit(estimator, X, y, cv=None), X, y, methods=[xg.SHAP()])
+    cube = xg.explain(xg.fit(estimator, X, y, cv=None, standardize=False), X, y, methods=[xg.SHAP()])
     assert cube.status[0].values.tolist() == [1, 2, 3, 0, 0]
     for lat, lon in np.ndindex(3, 5):
         values, target, found = (
@@ -68,7 +45,7 @@ def test_each_cell_of_a_stack_gets_its_own_fit(estimator):
         assert found.shap[~usable].isnull().all()
 
 
-def test_a_subclass_of_shap_still_gets_one_cell_at_a_time():
+def test_a_subclass_of_shap_gets_one_cell_at_a_time():
     class Shares(xg.SHAP):
         def __call__(self, cell):
             result = super().__call__(cell)
@@ -111,14 +88,12 @@ def test_whole_numbers_get_fractional_values():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_members_in_several_slabs_share_their_cells_one_fit(monkeypatch):
+def test_members_share_their_cells_one_fit(monkeypatch):
     X, y = grid(50)
     members = xr.concat([X, X + 1, 2 * X], "member").assign_coords(member=list("abc"))
     expected = xg.explain(xg.fit(Lasso(0.01), X, y, cv=None), members, methods=[xg.SHAP()])
     fits, fit = [], Lasso.fit
     monkeypatch.setattr(Lasso, "fit", lambda self, *data: fits.append(1) or fit(self, *data))
-    monkeypatch.setattr(rows, "_SLAB_VALUES", 0)
-    monkeypatch.setattr(rows, "_SLAB_CELLS", 2)
     model = xg.fit(Lasso(0.01), X.chunk(), y, cv=None)
     fits.clear()
     found = xg.explain(model, members.chunk(), methods=[xg.SHAP()]).compute()

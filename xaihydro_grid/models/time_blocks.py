@@ -1,0 +1,61 @@
+"""Cutting a record into blocks of time, and dealing those to folds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array
+
+#: Dealt blocks have twice as many gaps, and are given up if that costs half the training times.
+_WORTH_KEEPING = 0.5
+
+
+def hold_out(steps: Array, n_folds: int, gap: int, contiguous: bool = False) -> tuple[Array, Array]:
+    """The fold that holds out each of some sorted time steps, and the (fold, step) mask that each trains on.
+
+    Two blocks go to each fold, back and forth (0 1 2 2 1 0), so that all folds have the same mean date.
+    Otherwise the late times would be explained by a model of early ones, and any change would be reversed.
+    """
+    sizes = [len(block) for block in np.array_split(steps, n_folds)]
+    plain = _with_gaps(steps, np.arange(n_folds), np.cumsum([0, *sizes]), gap)
+    if contiguous or len(steps) < 2 * n_folds:
+        return plain
+    edges = np.linspace(0, len(steps), 2 * n_folds + 1).round().astype(int)
+    dealt = _with_gaps(steps, np.r_[:n_folds, n_folds - 1 : -1 : -1], edges, gap)
+    return dealt if dealt[1].sum(axis=1).min() >= _WORTH_KEEPING * plain[1].sum(axis=1).min() else plain
+
+
+def _with_gaps(steps: Array, folds: Array, edges: Array, gap: int) -> tuple[Array, Array]:
+    trains = np.ones((folds.max() + 1, len(steps)), bool)
+    starts = np.searchsorted(steps, steps[edges[:-1]] - gap)
+    stops = np.searchsorted(steps, steps[edges[1:] - 1] + gap, side="right")
+    for fold, start, stop in zip(folds, starts, stops, strict=True):
+        trains[fold, start:stop] = False
+    return np.repeat(folds, np.diff(edges)), trains
+
+
+class TimeBlocks:
+    """A scikit-learn splitter for rows in time order, of which several may share a time."""
+
+    def __init__(self, n_splits: int, steps: Array, gap: int) -> None:
+        self.n_splits, self.steps, self.gap = n_splits, steps, gap
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        n_rows = np.shape(X)[0]
+        # Inside another splitter it gets some of the rows, still in order, and takes them as evenly spread.
+        steps, place = np.unique(
+            self.steps[np.arange(n_rows) * len(self.steps) // n_rows], return_inverse=True
+        )
+        if len(steps) < self.n_splits:
+            raise ValueError(
+                f"{len(steps)} times are too few to validate on {self.n_splits} blocks. Give cv= a splitter."
+            )
+        gap, (held_out, trains) = self.gap, hold_out(steps, self.n_splits, self.gap)
+        while gap and trains.mean(axis=1).min() < 0.25:  # on a short record, gaps must not eat the rows
+            held_out, trains = hold_out(steps, self.n_splits, gap := gap // 2)
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(trains[fold, place]), np.flatnonzero(held_out[place] == fold)
