@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import dask
 import hypothesis
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -21,6 +22,12 @@ def pytest_runtest_setup():
     """Runs and estimators without a seed draw the same ones each time, so that no test passes by luck."""
     cells.secrets = SimpleNamespace(randbits=random.Random(0).getrandbits)
     np.random.seed(0)  # noqa: NPY002  scikit-learn's default source
+
+
+@pytest.fixture(autouse=True)
+def no_figures_left():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -13,12 +13,13 @@ import pytest
 import xarray as xr
 import yaml
 from click.testing import CliRunner
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 
 import xaihydro_grid as xg
 from xaihydro_grid.cli import main
 from xaihydro_grid.cli.estimators import ESTIMATORS, Fitting
 from xaihydro_grid.cli.job import method_classes
+from xaihydro_grid.labels.area import known_weights
 from xaihydro_grid.storage import blocks, sources
 
 JOB = {
@@ -74,6 +75,52 @@ def refusal(*arguments):
     assert result.exit_code == 1
     (line,) = result.stderr.splitlines()
     return line
+
+
+def test_designs_and_seasons_are_the_librarys(data):
+    data["zone"], data["wet"] = (data.lon > 100) + 0 * data.lat, data.rain > -1
+    data["flow"] = data.flow + data.rain**2
+    data.to_netcdf("study.nc")
+    job = {
+        "data": "study.nc",
+        "predictors": "{variables: [rain, heat], lags: {rain: 1}, anomalies: true, baseline: [2000, 2002]}",
+        "season": "{months: [4, 5, 6, 7, 8, 9], mask: wet}",
+        "methods": "[{SHAP: {name: why}}, Residuals]",
+    }
+    X = xg.predictors(
+        data[["rain", "heat"]], lags={"rain": 1}, anomalies=True, baseline=slice("2000", "2002")
+    )
+    X, y = (each.where(data.wet & data.time.dt.month.isin(range(4, 10))) for each in (X, data.flow))
+    designs = {
+        "neighbours: 1, window: 3, bootstrap: 2, cv: 2": {
+            "neighbours": 1,
+            "window": 3,
+            "bootstrap": 2,
+            "cv": 2,
+        },
+        "per: zone, weights: area, cv: {time: 2, space: 2}": {
+            "per": data.zone,
+            "weights": known_weights(data),
+            "cv": xg.Folds(2, 2),
+        },
+        "per: grid, cv: {time: null, space: zone}": {"per": "grid", "cv": xg.Folds(None, data.zone)},
+    }
+    for keys, options in designs.items():
+        job |= {"model": f"{{estimator: Ridge, {keys}}}", "per": "zone"}
+        found = run("--overwrite", **job)
+        methods = [xg.SHAP(name="why"), xg.Residuals()]
+        expected = xg.explain(
+            xg.fit(Ridge(), X, y, rng=0, **options), X, y, methods=methods, per=data.zone, rng=0
+        )
+        for name in ("why", "skill"):
+            assert expected[name].notnull().any()
+            np.testing.assert_allclose(found[name], expected[name])
+        assert "job.yaml is valid" in command("check", "job.yaml").output
+
+
+def test_a_job_explains_annual_maxima(data):
+    cube = run(where="{events: {block: YS}}")
+    xr.testing.assert_equal(cube.prediction.notnull().variable, xg.events(data.flow, block="YS").variable)
 
 
 def test_help_loads_no_heavy_library():
@@ -161,7 +208,7 @@ def test_every_listed_estimator_exists():
 
 def test_every_method_runs():
     options = {"LIME": None, "PDP": {"pair": ["rain", "heat"], "points": 3}, "ALE": {"bins": 4}}
-    methods = {name: options.get(name) for name in method_classes()}
+    methods = {name: options.get(name) for name in method_classes() if name != "BestParameters"}  # no search
     assert len(methods) == 9
     cube = run(
         methods=json.dumps(methods),
@@ -295,6 +342,7 @@ def test_an_unseeded_job_resumes_with_its_seed(monkeypatch):
 KILLED_AT_THE_SECOND_BLOCK = """
 import os, signal, dask
 from xaihydro_grid.cli import main
+from xaihydro_grid.labels.area import known_weights
 from xaihydro_grid.storage import blocks, sources
 
 sources.CHUNK_BYTES, write = 2000, blocks._Writer.__call__

@@ -2,9 +2,11 @@ from . import datasets as datasets
 from . import plot as plot
 from .analysis.change import attribute_change as attribute_change
 from .analysis.composites import composite as composite
+from .analysis.consensus import consensus as consensus
 from .analysis.drivers import by_driver as by_driver
 from .analysis.drivers import dominant_driver as dominant_driver
 from .analysis.drivers import driver_share as driver_share
+from .analysis.event_table import event_table as event_table
 from .analysis.extremes import events as events
 from .analysis.measures import agreement as agreement
 from .analysis.measures import ranks as ranks
@@ -25,6 +27,7 @@ from .grid.wrap import wrap as wrap
 from .methods.ale import ALE as ALE
 from .methods.base import Method as Method
 from .methods.base import Output as Output
+from .methods.best_parameters import BestParameters as BestParameters
 from .methods.breakdown import BreakDown as BreakDown
 from .methods.cell import Cell as Cell
 from .methods.cell import Setup as Setup

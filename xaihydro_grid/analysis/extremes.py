@@ -12,7 +12,10 @@ from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.time import time_steps
 from ..methods.base import require_count
-from .fields import field, labelled
+from .fields import field, labelled, periods_of
+
+#: Of the fullest block. The largest value of a few months is not an annual maximum.
+_COMPLETE = 0.8
 
 
 def _over_quantile(values: Array, quantile: float) -> Array:
@@ -27,8 +30,29 @@ def _over_quantile(values: Array, quantile: float) -> Array:
     return (values > threshold) | ((values == largest) & (values > ordered[:, :1]))
 
 
+def _block_maxima(values: Array, blocks: Array) -> Array:
+    """The first largest of each block of (cell, time) values, unless the block is flat or far from whole."""
+    parts = [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
+    counts = np.column_stack([np.count_nonzero(~np.isnan(values[:, part]), axis=1) for part in parts])
+    is_whole, peaks = counts >= _COMPLETE * counts.max(axis=1, keepdims=True), np.zeros(values.shape, bool)
+    for k, part in enumerate(parts):
+        own = values[:, part]
+        varies = np.fmax.reduce(own, axis=1) > np.fmin.reduce(own, axis=1)
+        peaks[np.arange(len(values)), part[np.nan_to_num(own, nan=-np.inf).argmax(axis=1)]] = (
+            is_whole[:, k] & varies
+        )
+    return peaks
+
+
 def _peaks(
-    values: Array, threshold: Array, *, sign: int, quantile: float | None, steps: Array, gap: int
+    values: Array,
+    threshold: Array,
+    *,
+    sign: int,
+    quantile: float | None,
+    steps: Array,
+    gap: int,
+    blocks: Array | None,
 ) -> Array:
     shape = values.shape
     values = sign * np.where(np.isfinite(values), values, np.nan).reshape(-1, shape[-1])
@@ -36,6 +60,8 @@ def _peaks(
         extreme = values > sign * np.broadcast_to(threshold, shape[:-1]).reshape(-1, 1)
     else:
         extreme = _over_quantile(values, quantile)
+    if blocks is not None:
+        return (_block_maxima(values, blocks) & extreme).reshape(shape)
     cells, times = np.nonzero(extreme)
     starts = (np.diff(cells, prepend=-1) > 0) | (np.diff(steps[times], prepend=0) > gap)
     largest = np.lexsort((-values[cells, times], np.cumsum(starts)))[starts]
@@ -51,9 +77,10 @@ def events(
     above: float | xr.DataArray | None = None,
     below: float | xr.DataArray | None = None,
     gap: int = 3,
+    block: str | None = None,
     dim: Hashable | None = None,
 ) -> xr.DataArray:
-    """Each cell's extreme events: the peak of each spell beyond a threshold.
+    """Each cell's extreme events: the peak of each spell beyond a threshold, or of each year.
 
     Parameters
     ----------
@@ -65,6 +92,10 @@ def events(
         A threshold in the data's units instead, for all cells or for each.
     gap : int
         A spell ends after this many time steps that are not extreme. 0 keeps every extreme step.
+    block : str, optional
+        Give the maximum of each period instead: ``"YS"`` for calendar years, ``"YS-OCT"`` for water years.
+        One with under 80% of the fullest one's data has none. No threshold applies unless you give one;
+        ``below=np.inf`` gives minima.
     dim : str, optional
         The time dimension, if it cannot be found.
 
@@ -80,6 +111,8 @@ def events(
     require_count("gap", gap, 0)
     threshold: Any = above if below is None else below
     low = below is not None
+    if block is not None and threshold is None and quantile is None:
+        threshold = -np.inf
     if threshold is None:
         quantile = 0.99 if quantile is None else quantile
         if not 0 < quantile < 1:
@@ -98,6 +131,7 @@ def events(
             "quantile": quantile,
             "steps": time_steps(values[time]),
             "gap": gap,
+            "blocks": None if block is None else periods_of(values[time], block)[1],
         },
         input_core_dims=[[time], []],
         output_core_dims=[[time]],
@@ -105,5 +139,6 @@ def events(
         output_dtypes=[bool],
         keep_attrs="override",
     )
-    long_name = f"peak of a spell of {'low' if low else 'high'} {values.name or 'values'}"
+    span = "spell" if block is None else "period"
+    long_name = f"peak of a {span} of {'low' if low else 'high'} {values.name or 'values'}"
     return labelled(peaks.transpose(*values.dims), values, "event", long_name=long_name, units=None)

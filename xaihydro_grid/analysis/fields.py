@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from ..labels.axes import Labelled, position
+from ..labels.axes import Labelled, holds_dates, position
+from ..labels.regions import categories as categories
 from ..labels.roles import AMOUNTS, role_of, with_usual_names
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
@@ -82,21 +83,25 @@ def flags(names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def categories(data: xr.DataArray) -> dict[str, float]:
-    """The code of each class of a categorical field; empty for any other."""
-    attrs = data.attrs
-    names = (
-        json.loads(attrs["categories"]) if "categories" in attrs else attrs.get("flag_meanings", "").split()
-    )
-    return dict(zip(names, np.atleast_1d(attrs.get("flag_values", [])), strict=False))
-
-
 def require_dim(data: xr.DataArray, dim: Hashable) -> None:
     if dim not in data.dims:
         raise ValueError(
             f"{data.name or 'The array'} has no {dim!r} dimension, only ({', '.join(map(str, data.dims))}). "
             "Pass a variable that has it."
         )
+
+
+def periods_of(time: xr.DataArray, freq: str) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of the periods, such as ``"YS-OCT"``, that the times span, and each time's period."""
+    if not holds_dates(time):
+        raise ValueError(
+            f"{time.name!r} holds plain numbers, so it has no periods of {freq!r}. Give it dates."
+        )
+    counts = (
+        xr.DataArray(np.ones(time.size), {"time": time.values}).sortby("time").resample(time=freq).count()
+    )
+    periods = np.repeat(np.arange(counts.size), counts.fillna(0).values.astype(int))
+    return counts["time"].values, periods[np.argsort(np.argsort(time.values))]
 
 
 def drop_axis(data: xr.DataArray, dim: Hashable) -> xr.DataArray:

@@ -6,8 +6,11 @@ slopes below ``t``, a few counts close in on the median, and only the slopes nea
 
 import numpy as np
 
+from ..kernels.batches import batches
 from ..kernels.jit import Array, kernel
 
+#: Up to here, listing all slopes is quickest.
+FEW_POINTS = 100
 _LISTED = 12  # slopes for each point: listing these costs about as much as one more count
 _PRECISION = 1e-8  # relative: slopes this close count as tied
 
@@ -47,6 +50,19 @@ def _list_swaps(x: Array, y: Array, keys: Array, order: Array, slopes: Array) ->
             position -= 1
         order[position] = moving
     return count
+
+
+def short_slopes(x: Array, y: Array) -> Array:
+    """`theil_sen` of each of many short (series, point) series, by listing every slope."""
+    (i, j), result = np.triu_indices(x.shape[1], 1), np.full(len(x), np.nan)
+    for part in batches(len(x), len(i)) if len(i) else ():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            run = x[part, i] - x[part, j]
+            slopes = (y[part, i] - y[part, j]) / run
+        slopes = np.sort(np.where(np.isfinite(slopes) & np.isfinite(run), slopes, np.nan))  # NaN goes last
+        count = np.count_nonzero(~np.isnan(slopes), axis=1, keepdims=True)
+        result[part] = np.take_along_axis(slopes, np.hstack([count - 1, count]) // 2, axis=1).mean(axis=1)
+    return result
 
 
 def _first_guesses(x: Array, y: Array) -> list[float]:

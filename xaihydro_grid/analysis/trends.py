@@ -1,5 +1,6 @@
 """Robust slopes of attributions: on their feature, and over the years."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -10,8 +11,8 @@ from ..grid.blocks import join_time
 from ..kernels.jit import Array
 from ..labels import axes
 from .composites import group_means
-from .fields import along, field, labelled, title
-from .slopes import theil_sen
+from .fields import along, field, labelled, periods_of, title
+from .slopes import FEW_POINTS, short_slopes, theil_sen
 
 _COMPLETE = 0.95  # of a cell's usual year: with less, the seasonal cycle would pass for change
 _MIN_YEARS = 3
@@ -26,18 +27,30 @@ def _per(units: str, other: str) -> str:
 
 def _slopes(x: Array, y: Array) -> Array:
     x, y = np.broadcast_arrays(x, y)
+    if x.shape[-1] <= FEW_POINTS:
+        flat = (np.array(values, "f8", order="C").reshape(math.prod(x.shape[:-1]), -1) for values in (x, y))
+        return short_slopes(*flat).reshape(x.shape[:-1])
     return np.reshape([theil_sen(x[cell], y[cell]) for cell in np.ndindex(x.shape[:-1])], x.shape[:-1])
 
 
-def sensitivity(cube: xr.Dataset, *, dim: Hashable | None = None) -> xr.DataArray:
+def _slopes_by_period(x: Array, y: Array, periods: Array) -> Array:
+    return np.stack(
+        [_slopes(x[..., periods == k], y[..., periods == k]) for k in range(periods.max() + 1)], axis=-1
+    )
+
+
+def sensitivity(cube: xr.Dataset, freq: str | None = None, *, dim: Hashable | None = None) -> xr.DataArray:
     """The Theil–Sen slope of each feature's SHAP values on the feature (Li et al. 2022).
 
-    It summarises the whole record, and is not a derivative. It is exact, at a cost that grows as n log n.
+    It summarises a record or a period, and is not a derivative. It is exact, and its cost grows as n log n.
 
     Parameters
     ----------
     cube : xarray.Dataset
         A cube with SHAP (else break-down) values, or any selection from one.
+    freq : str, optional
+        Give one slope for each period, such as ``"3YS"``, on a time axis that :func:`trend` takes. Only a
+        model from ``fit(window=)`` can show a response that changes.
     dim : str, optional
         The time dimension, if it cannot be found.
 
@@ -54,7 +67,14 @@ def sensitivity(cube: xr.Dataset, *, dim: Hashable | None = None) -> xr.DataArra
     effect, value = field(cube), field(cube, ("feature_value",))
     time = axes.time_dim(effect, dim)
     value, effect = xr.unify_chunks(join_time(value, time), join_time(effect, time))
-    slope = along(_slopes, value, effect, dim=time, dtypes=["f8"])
+    if freq is None:
+        slope = along(_slopes, value, effect, dim=time, dtypes=["f8"])
+    else:
+        starts, periods = periods_of(effect[time], freq)
+        slope = along(
+            _slopes_by_period, value, effect, dim=time, dtypes=["f8"], new={"period": starts}, periods=periods
+        )
+        slope = slope.rename(period=time).transpose(time, ...)
     above = effect.attrs.get("units", "")
     below = effect.coords.get("feature_units", xr.DataArray(""))
     units = [_per(above, str(text)) for text in below.values.flat]

@@ -1,10 +1,12 @@
 """Check a job, and estimate what it will take from a pilot on part of one block."""
 
+import json
 import shutil
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import dask
@@ -16,11 +18,12 @@ from dask.utils import format_bytes
 
 import xaihydro_grid as xg
 
+from ..grid.designs import REPLICATE
 from ..labels import axes
 from ..storage.cube import check_target
 from ..storage.settings import beside
 from . import one_line
-from .estimators import Fitting
+from .estimators import Fitting, FoldOptions
 from .job import Job
 from .plan import Plan
 from .running import describe, duration, products_of
@@ -43,14 +46,17 @@ def check_job(path: Path) -> None:
     cube = plan.cube(seed=0)
     click.echo(describe(plan, cube))
 
-    status = cube["status"]
+    status = cube["status"].isel({REPLICATE: 0}, missing_dims="ignore")
     blocks = [dict(zip(status.dims, each, strict=True)) for each in slices_from_chunks(status.chunks or ())]
     block, usable, share = _sample(plan, blocks)
+    block, more_work, more_output = _smaller_design(
+        block, json.loads(cube.attrs["provenance"])["model"] or {}
+    )
     pilot, n_cells, seconds = _run_pilot(block, usable)
-    scale = share * status.size / n_cells
-    disk = min(cube.nbytes, scale * _size_on_disk(pilot, output.suffix))
+    scale, seconds = share * status.size / n_cells, seconds * more_work
+    disk = min(cube.nbytes, scale * more_output * _size_on_disk(pilot, output.suffix))
     memory = psutil.Process().memory_info().rss + _COPIES * (block.X.nbytes + pilot.nbytes)
-    if pooled := isinstance(job.model, Fitting) and job.model.per == "grid":
+    if pooled := isinstance(job.model, Fitting) and job.model.per not in (None, "cell"):
         memory += _COPIES * share * plan.X.nbytes
     free = shutil.disk_usage(next(folder for folder in output.absolute().parents if folder.exists())).free
 
@@ -103,13 +109,33 @@ def _usable(plan: Plan) -> xr.DataArray:
     return usable
 
 
+def _smaller_design(plan: Plan, recorded: dict[str, Any]) -> tuple[Plan, float, float]:
+    """The job with a design that a few cells can run, and how much more work and output the real one is."""
+    model = plan.job.model
+    if not isinstance(model, Fitting):
+        return plan, 1, 1
+    changes: dict[str, Any] = {"per": "grid"} if model.per not in (None, "cell") else {}
+    if isinstance(model.cv, FoldOptions) and model.cv.space is not None:
+        changes["cv"] = recorded["cv"]
+    changes |= {"bootstrap": 2} if model.bootstrap else {}
+    job = plan.job.model_copy(update={"model": model.model_copy(update=changes)})
+    replicates = (model.bootstrap or 2) / 2
+    # Each of k space folds trains on all but one of them.
+    return replace(plan, job=job), replicates * max(1, recorded.get("space", 0) - 1), replicates
+
+
 def _run_pilot(block: Plan, usable: xr.DataArray) -> tuple[xr.Dataset, int, float]:
     """Explain more and more of a block's cells, until that takes long enough to time."""
     rank = usable.copy(data=usable.values.cumsum().reshape(usable.shape))
 
     def explain(n_cells: int) -> tuple[xr.Dataset, int, float]:
-        X = block.X.where(usable & (rank <= n_cells)).assign_attrs(block.X.attrs)
-        cube = replace(block, X=X.chunk()).cube(seed=0)
+        chosen = usable & (rank <= n_cells)
+        if (
+            isinstance(block.job.model, Fitting) and block.job.model.per == "grid"
+        ):  # so that the fit is small too
+            cube = replace(block, X=block.X.where(chosen).chunk()).cube(seed=0)
+        else:  # the other cells stay, as neighbours
+            cube = replace(block, X=block.X.chunk(), where=[*block.where, chosen]).cube(seed=0)
         started = time.process_time()
         return cube.compute(scheduler="synchronous"), n_cells, time.process_time() - started
 

@@ -1,7 +1,7 @@
 """The ``model`` of a job file: an estimator to fit, a file to load, or none."""
 
 import pkgutil
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import Field
@@ -39,6 +39,8 @@ class FoldOptions(Settings):
     """The keys of `Folds`."""
 
     time: Integer | None = None
+    #: A number of groups, or the variable that labels them.
+    space: pydantic.StrictInt | str | None = None
     contiguous: pydantic.StrictBool | None = None
 
 
@@ -53,7 +55,13 @@ class Fitting(Settings):
 
     estimator: str
     parameters: dict[str, Any] = Field(default_factory=dict)
-    per: Literal["cell", "grid"] | None = None
+    #: "cell", "grid" or the variable that labels regions.
+    per: str | None = None
+    neighbours: Integer | None = None
+    window: Integer | None = None
+    bootstrap: Integer | None = None
+    #: A variable, or "area".
+    weights: str | None = None
     cv: Annotated[Integer | FoldOptions | None, pydantic.PlainValidator(_read_folds)] = None
     standardize: pydantic.StrictBool | None = None
     gap: Integer | None = None
@@ -65,6 +73,12 @@ class Fitting(Settings):
         require_known(self.parameters, self._estimator_class()().get_params(), f"{self.estimator} parameter")
         check_parameters(self.make_estimator())
         return self
+
+    @property
+    def variables(self) -> list[str]:
+        """The variables that its options name."""
+        named = [self.per, self.weights, self.cv.space if isinstance(self.cv, FoldOptions) else None]
+        return [name for name in named if isinstance(name, str) and name not in ("cell", "grid", "area")]
 
     def _estimator_class(self) -> Any:
         module = ESTIMATORS[self.estimator]

@@ -158,6 +158,14 @@ class Events(Settings):
     above: Number | None = None
     below: Number | None = None
     gap: Integer | None = None
+    block: str | None = None
+
+
+class Season(Settings):
+    """The rows that the job keeps, for fitting too, once its lags are made. All keys must hold."""
+
+    months: Several[Annotated[Integer, Field(ge=1, le=12)]] | None = None
+    mask: Mask | None = None
 
 
 class Where(Settings):
@@ -184,7 +192,10 @@ class Job(Settings):
     target: Target | None = None
     model: Annotated[Fitting | ModelFile | None, pydantic.PlainValidator(read_model)] = None
     methods: Several[MethodCall]
+    season: Season = Season()
     where: Where = Where()
+    #: "cell", "grid" or the variable that labels regions.
+    per: str = "cell"
     missing: Literal["skip", "model"] | None = None
     min_samples: Integer | None = None
     dim: str | None = None
@@ -192,6 +203,20 @@ class Job(Settings):
     output: FileName
     figures: bool | FileName = True
     report: bool | FileName = True
+
+    @property
+    def variables(self) -> list[str]:
+        """All that it names."""
+        masks = [mask.variable for mask in (self.where.mask, self.season.mask) if mask]
+        of_model = self.model.variables if isinstance(self.model, Fitting) else []
+        regions = [] if self.per in ("cell", "grid") else [self.per]
+        return [
+            *self.predictors.names,
+            *(self.target.terms if self.target else []),
+            *masks,
+            *of_model,
+            *regions,
+        ]
 
     @pydantic.field_validator("methods", mode="before")
     @classmethod

@@ -14,13 +14,14 @@ import xaihydro_grid as xg
 from ..grid.inputs import Inputs
 from ..labels import axes
 from ..labels.align import align, align_cells
+from ..labels.area import cell_weights
 from ..labels.units import require_same_units
 from ..methods.background import BackgroundMethod
 from ..methods.base import Method
 from ..storage.settings import beside
 from .boosters import load_booster
 from .estimators import Fitting, FoldOptions, ModelFile
-from .job import Job, Mask, MethodCall, Target
+from .job import Job, Mask, MethodCall, Season, Target
 from .selection import Variables, in_period, in_region, read_variables
 
 
@@ -34,11 +35,12 @@ class Plan:
     loaded_model: "xg.Model | None"
     methods: list[Method]
     where: list[xr.DataArray]
+    #: The labels and weights that options name.
+    fields: Variables
 
     @classmethod
     def of(cls, job: Job, folder: Path) -> Self:
-        names = [*job.predictors.names, *(job.target.terms if job.target else [])]
-        variables = read_variables(job, folder, names + ([job.where.mask.variable] if job.where.mask else []))
+        variables = read_variables(job, folder, job.variables)
         X = _predictors(job, variables)
         y = _target(job.target, variables, job.dim, _baseline(job)) if job.target else None
         model = (
@@ -47,19 +49,32 @@ class Plan:
             else None
         )
         methods = [_method(call, job, folder, X) for call in job.methods]
-        inputs = Inputs.of(X, y, job.dim)
-        return cls(job, inputs.X, inputs.y, model, methods, _masks(job, variables, inputs))
+        inputs = _in_season(Inputs.of(X, y, job.dim), job.season, variables)
+        named = [job.per, *(job.model.variables if isinstance(job.model, Fitting) else ())]
+        fields = {name: variables[name] for name in named if name in variables}
+        if isinstance(job.model, Fitting) and job.model.weights == "area":
+            fields["area"] = cell_weights(inputs.X).rename("area")
+        return cls(job, inputs.X, inputs.y, model, methods, _masks(job, variables, inputs), fields)
 
     def cube(self, seed: int) -> xr.Dataset:
         job, model = self.job, self.loaded_model
         shared: dict[str, Any] = {**job.given("missing", "min_samples", "dim"), "rng": seed}
         if isinstance(job.model, Fitting):
             assert self.y is not None
-            options = job.model.given("per", "cv", "gap", "standardize", "target_class")
+            options = self._with_fields(
+                job.model.given(*Fitting.model_fields.keys() - {"estimator", "parameters"})
+            )
             if isinstance(job.model.cv, FoldOptions):
-                options["cv"] = xg.Folds(**job.model.cv.given())
+                options["cv"] = xg.Folds(**self._with_fields(job.model.cv.given()))
             model = xg.fit(job.model.make_estimator(), self.X, self.y, **options, **shared)
-        return xg.explain(model, self.X, self.y, methods=self.methods, where=self.where, **shared)
+        options = self._with_fields(job.given("per"))
+        return xg.explain(model, self.X, self.y, methods=self.methods, where=self.where, **options, **shared)
+
+    def _with_fields(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: self.fields.get(value, value) if key in ("per", "weights", "space") else value
+            for key, value in options.items()
+        }
 
     def part(self, cells: Mapping[Hashable, slice]) -> Self:
         """The same job on some of its cells."""
@@ -70,14 +85,14 @@ class Plan:
             placed = align_cells(array, self.X, what="An input", dim=self.job.dim)
             return placed.isel(cells, missing_dims="ignore")
 
-        model = self.loaded_model and replace(self.loaded_model, cells=cut(self.loaded_model.cells))
         methods: list[Any] = [
             replace(method, background=cut(method.background))
             if isinstance(method, BackgroundMethod)
             else method
             for method in self.methods
         ]
-        return type(self)(self.job, cut(self.X), cut(self.y), model, methods, list(map(cut, self.where)))
+        where, fields = list(map(cut, self.where)), {name: cut(field) for name, field in self.fields.items()}
+        return replace(self, X=cut(self.X), y=cut(self.y), methods=methods, where=where, fields=fields)
 
 
 def _baseline(job: Job) -> slice | None:
@@ -141,6 +156,22 @@ def _method(call: MethodCall, job: Job, folder: Path, X: xr.DataArray) -> Method
         inside = in_period(X, reference.period, job.dim)
         X = X.isel({inside.dims[0]: inside.values})
     return call.make(background=X)
+
+
+def _in_season(inputs: Inputs, season: Season, variables: Variables) -> Inputs:
+    time, masks = inputs.X[inputs.time], []
+    if season.months:
+        if not axes.holds_dates(time):
+            raise ValueError(f"season.months needs dates, but {time.name!r} holds plain numbers.")
+        masks.append(time.dt.month.isin(season.months).variable.to_base_variable())
+    if season.mask:
+        masks.append(
+            inputs.on_rows(_between(variables[season.mask.variable], season.mask), "season.mask", False)
+        )
+    if not masks:
+        return inputs
+    kept = xr.DataArray(reduce(operator.and_, masks))
+    return replace(inputs, X=inputs.X.where(kept), y=None if inputs.y is None else inputs.y.where(kept))
 
 
 def _masks(job: Job, variables: Variables, inputs: Inputs) -> list[xr.DataArray]:

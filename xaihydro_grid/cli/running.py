@@ -16,9 +16,11 @@ import xarray as xr
 import xaihydro_grid as xg
 
 from ..grid.cells import recorded_seed
+from ..grid.designs import REPLICATE
 from ..grid.status import Status
 from ..labels import axes
 from ..plot.placement import map_dims
+from ..reporting.designs import STABLE
 from ..reporting.page import check_report_path
 from ..reporting.parts import counted
 from ..storage.cube import check_target
@@ -195,9 +197,13 @@ def _members(cube: xr.Dataset) -> Hashable | None:
 
 
 def _dominant_driver(cube: xr.Dataset) -> None:
-    xg.plot.map(xg.dominant_driver(cube), col=_members(cube))
+    if REPLICATE in cube.dims:
+        xg.plot.map(xg.consensus(cube), col=_members(cube.isel({REPLICATE: 0})), min_agreement=STABLE)
+    else:
+        xg.plot.map(xg.dominant_driver(cube), col=_members(cube))
 
 
 def _hovmoller(cube: xr.Dataset) -> None:
+    cube = cube.isel({REPLICATE: 0}, missing_dims="ignore")
     members = _members(cube)
     xg.plot.hovmoller(xg.by_driver(cube), col="driver", row=members, col_wrap=None if members else 2)

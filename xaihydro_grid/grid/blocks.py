@@ -234,6 +234,18 @@ class Blocks:
         )
         return xr.Variable(order, array)
 
+    def of_each_region(self, results: Any, codes: xr.Variable) -> list[list[Any]]:
+        """For each number in ``codes``, the results of the blocks that hold it, as delayed boxes."""
+        # Unoptimised, the tasks keep the names by which a resumed run knows them.
+        parts = results.to_delayed(optimize_graph=False) if self.lazy else results
+        values = codes.set_dims(self.sizes).transpose(*self.sizes).values
+        found: list[list[Any]] = [[] for _ in range(values.max() + 1)]
+        for index in np.ndindex(parts.shape):
+            part = parts[index] if self.lazy else dask.delayed(boxed(parts[index]), traverse=False)
+            for code in np.unique(values[tuple(self._part(index).values())]):
+                found[code] += [part] * bool(code >= 0)
+        return found
+
     def any_per_block(self, mask: xr.Variable) -> Array:
         """Whether each block holds a true cell of an in-memory mask."""
         values = mask.set_dims(self.sizes).transpose(*self.sizes).values

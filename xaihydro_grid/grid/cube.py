@@ -1,7 +1,7 @@
 """Building a cube: align the inputs with the model, declare the outputs, map the engine over blocks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,8 @@ import xarray as xr
 from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.time import (
-    calendar,
     clock_of,
-    mismatch,
     months,
-    positions_in,
     recognise,
     steps_per_year,
     time_steps,
@@ -25,10 +22,13 @@ from . import outputs as declared
 from .blocks import Blocks, Slot, read_after
 from .cells import text_key
 from .engine import Explanation, Given, Reference, Task, explain_block
+from .halos import by_region
 from .inputs import Inputs
-from .model_grid import ModelGrid
+from .layouts import regions_of, windows_of
+from .model_grid import REGION, ModelGrid
 from .nests import leaves
 from .references import GridDraw, given_reference, global_reference
+from .regional import regional_statistics
 from .rows import RowRules
 from .status import Status, status_attrs
 
@@ -45,55 +45,54 @@ def build_cube(
     where: Sequence[xr.DataArray] = (),
     min_samples: int = 2,
     seed: int = 0,
+    per: Any = "cell",
     explains: bool = True,
 ) -> xr.Dataset:
     """Unless it ``explains``, a model answers even out of its season, or after a failed fit."""
     given_order = axes.features(inputs.X)
     inputs = model.arrange(inputs) if model else inputs
-    setup, clock, y = _setup(model, inputs), clock_of(inputs.X[inputs.time]), inputs.y
+    regions = regions_of(per, inputs)
+    scope = "region" if regions else per
+    setup, clock, y = _setup(model, inputs, scope != "cell"), clock_of(inputs.X[inputs.time]), inputs.y
     rules = RowRules(setup.features, "y" if y is None else str(y.name or "y"), missing, min_samples)
     methods, references, sources = _references(methods, inputs)
     each = declared.declare(
         methods, setup, None if y is None else y.attrs.get("long_name", y.name or "target")
     )
-    tasks = [
-        Task(method, outputs, text_key(type(method).__name__), reference)
-        for method, outputs, reference in zip(methods, each, references, strict=True)
-    ]
     outputs = declared.distinct(methods, each)
     labels = declared.axis_labels(outputs, setup)
     sizes = {"time": setup.n_times} | {dim: len(values) for dim, values in labels.items()}
-    slots = {o.name: Slot(tuple(sizes[dim] for dim in o.dims), _dtype(o, inputs), o.per_row) for o in outputs}
-    job = Explanation(
-        setup, tasks, rules, seed, slots, model and model.target_class, clock if explains else None
-    )
 
-    masks, models = tuple(_mask(mask, inputs) for mask in where), _models(model, inputs, methods)
-    given = Given(inputs.data(), masks, models, tuple(s for s in sources if isinstance(s, xr.Variable)))
-    blocks = _plan_blocks(job, given, inputs, model.seconds_per_fit if model else 0)
-    pooled = models[0] if model and not model.cells.ndim else None
-    backgrounds = tuple(
-        global_reference(inputs, blocks, GridDraw(rules, clock, source.size, seed), pooled)
-        if isinstance(source, GridSample)
-        else source
-        for source in sources
-    )
-    shared = [v.data for v in (*models, *backgrounds) if not v.ndim and v.chunks is not None]
-    given = Given(read_after(shared, given.data), masks, models, backgrounds)
-    only = [
-        blocks.any_per_block(mask.any(set(mask.dims) & {inputs.time}))
-        for mask in masks
-        if mask.chunks is None
-    ]
-    blocks = blocks.with_outputs(slots)
-    results = blocks.map(explain_block, job, given, np.logical_and.reduce(only) if only else None)
+    def explanation(chosen: Callable[[Output], bool], more: dict[str, Output]) -> Explanation:
+        """The work that gives some of the outputs."""
+        tasks = [
+            Task(method, own | more, text_key(type(method).__name__), reference)
+            for method, named, reference in zip(methods, each, references, strict=True)
+            if (own := {key: output for key, output in named.items() if chosen(output)})
+        ]
+        slots = {
+            o.name: Slot(tuple(sizes[dim] for dim in o.dims), _dtype(o, inputs), o.per_row)
+            for task in tasks
+            for o in task.outputs.values()
+        }
+        return Explanation(
+            setup, tasks, rules, seed, slots, model and model.target_class, clock if explains else None
+        )
 
-    variables = {"status": blocks.take(results, "status", {}, np.int8, Status.NOT_SELECTED)}
-    variables["status"].attrs = status_attrs()
+    job = explanation(lambda output: output.per_row or scope == "cell", {})
+    given, blocks = _given(job, model, inputs, methods, tuple(_mask(mask, inputs) for mask in where), sources)
+    variables = _per_cell(job, given, blocks, inputs.time)
+    if (
+        scope != "cell"
+        and (regional := explanation(lambda output: not output.per_row, declared.row_counts())).tasks
+    ):
+        variables |= regional_statistics(
+            regional, blocks, given, inputs, regions, bool(model and model.is_per_cell)
+        )
+        outputs += declared.row_counts().values()
+        labels |= {"region": list(regions.names)} if regions else {}
     for output in outputs:
-        dims = {inputs.time if dim == "time" else dim: sizes[dim] for dim in output.dims}
-        variables[output.name] = blocks.take(results, output.name, dims, slots[output.name].dtype)
-        variables[output.name].attrs = declared.attributes(output)
+        variables[output.name].attrs = declared.attributes(output, scope)
     cube = _labelled(variables, inputs, setup, labels)
     order = sorted(range(len(setup.features)), key=lambda column: given_order.index(setup.features[column]))
     if order != sorted(order):
@@ -101,7 +100,62 @@ def build_cube(
     return cube
 
 
-def _setup(model: ModelGrid | None, inputs: Inputs) -> Setup:
+def _given(
+    job: Explanation,
+    model: ModelGrid | None,
+    inputs: Inputs,
+    methods: Sequence[Method],
+    masks: tuple[xr.Variable, ...],
+    sources: list[xr.Variable | GridSample],
+) -> tuple[Given, Blocks]:
+    """All the arrays of a run, and the blocks to cut them into."""
+    models = _models(model, inputs, methods)
+    given = Given(
+        inputs.data(),
+        masks,
+        models,
+        tuple(s for s in sources if isinstance(s, xr.Variable)),
+        _places(model, inputs),
+    )
+    blocks = _plan_blocks(job, given, inputs, model.seconds_per_fit if model and model.is_per_cell else 0)
+    pooled = models[0] if model and not model.cells.ndim else None
+    backgrounds = tuple(
+        global_reference(inputs, blocks, GridDraw(job.rules, job.clock, source.size, job.seed), pooled)  # type: ignore[arg-type]
+        if isinstance(source, GridSample)
+        else source
+        for source in sources
+    )
+    # Every block waits for these, which have read all the data.
+    first = [*(() if not model or model.is_per_cell else models), *(v for v in backgrounds if not v.ndim)]
+    data = read_after([v.data for v in first if v.chunks is not None and REGION not in v.dims], given.data)
+    if model and model.regions is not None:
+        codes = align_cells(
+            model.regions, inputs.X, what="The model's regions", of="X", dim=inputs.time
+        ).variable
+        models = tuple(by_region(each, codes, blocks) for each in models)
+    return given._replace(data=data, models=models, references=backgrounds), blocks
+
+
+def _per_cell(job: Explanation, given: Given, blocks: Blocks, time: Hashable) -> dict[str, xr.Variable]:
+    only = [
+        blocks.any_per_block(mask.any(set(mask.dims) & {time})) for mask in given.where if mask.chunks is None
+    ]
+    blocks = blocks.with_outputs(job.slots)
+    given = given if job.tasks else given._replace(models=())  # no cell is fitted for its status alone
+    results = blocks.map(explain_block, job, given, np.logical_and.reduce(only) if only else None)
+    variables = {"status": blocks.take(results, "status", {}, np.int8, Status.NOT_SELECTED)}
+    variables["status"].attrs = status_attrs()
+    for output in (output for task in job.tasks for output in task.outputs.values()):
+        slot = job.slots[output.name]
+        dims = {
+            time if dim == "time" else dim: size for dim, size in zip(output.dims, slot.shape, strict=True)
+        }
+        if output.name not in variables:
+            variables[output.name] = blocks.take(results, output.name, dims, slot.dtype)
+    return variables
+
+
+def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool) -> Setup:
     time, X = inputs.X[inputs.time], inputs.X
     trained = model.times if model else None
     target_units = model.units if model and model.units else "" if inputs.y is None else axes.units(inputs.y)
@@ -117,7 +171,35 @@ def _setup(model: ModelGrid | None, inputs: Inputs) -> Setup:
         steps_per_year=steps_per_year(time),
         training_positions=np.full(time.size, -1) if trained is None else recognise(time, trained)[0],
         can_relearn=bool(model and model.refit),
+        windows=_windows(model, time) if model else None,
+        pools_cells=pools_cells,
     )
+
+
+def _windows(model: ModelGrid, time: xr.DataArray) -> Any:
+    years, (first, last) = model.provenance.get("window"), model.provenance.get("years", (0, 0))
+    windows = windows_of(time, years, first)
+    if years and windows is not None and not np.isin(windows, range((last - first) // years + 1)).any():
+        raise ValueError(
+            f"The windows' models answer for the years from {first} to {last}, and X has none of them. "
+            "For other years, fit without window=."
+        )
+    return windows
+
+
+def _places(model: ModelGrid | None, inputs: Inputs) -> xr.Variable | None:
+    """Each cell's space fold. Cells that the model never had are new places."""
+    if model is None or (places := model.places) is None:
+        return None
+    try:
+        return align_cells(places, inputs.X, what="The model's space folds", of="X", dim=inputs.time).variable
+    except ValueError:
+        if not all(dim in places.indexes and dim in inputs.X.indexes for dim in places.dims):
+            raise
+    for dim in places.dims:
+        near: Any = {"method": "nearest", "tolerance": 1e-4} if places[dim].dtype.kind == "f" else {}
+        places = places.sortby(dim).reindex({dim: inputs.X[dim].values}, fill_value=-1, **near)
+    return places.variable
 
 
 def _mask(mask: xr.DataArray, inputs: Inputs) -> xr.Variable:
@@ -126,19 +208,7 @@ def _mask(mask: xr.DataArray, inputs: Inputs) -> xr.Variable:
         raise ValueError(
             "where must be a boolean DataArray over cells, time or both, such as land_fraction > 0.5."
         )
-    mask = align_cells(mask, inputs.X, what="where", of="X", dim=inputs.time)
-    own = axes.time_of(mask, inputs.time)
-    time, variable = inputs.X[inputs.time], mask.variable.to_base_variable()
-    if own is None:
-        return variable
-    if own in mask.coords and not mask[own].to_index().equals(time.to_index()):
-        if calendar(time) != calendar(mask[own]):
-            raise ValueError(f"X and where have {mismatch(time, mask[own])}.")
-        found = positions_in(time, mask[own])
-        variable = variable.isel({own: np.maximum(found, 0)}) & xr.Variable([own], found >= 0)
-    elif mask.sizes[own] != time.size:
-        raise ValueError(f"where has {mask.sizes[own]} times and X has {time.size}. Label its time axis.")
-    return xr.Variable([inputs.time if dim == own else dim for dim in variable.dims], variable.data)
+    return inputs.on_rows(mask, "where", False)
 
 
 def _models(model: ModelGrid | None, inputs: Inputs, methods: Sequence[Method]) -> tuple[xr.Variable, ...]:
@@ -147,7 +217,8 @@ def _models(model: ModelGrid | None, inputs: Inputs, methods: Sequence[Method]) 
     if model and model.refit and any(method.needs_relearned for method in methods):
         grids += map(model.refit, range(model.n_features or 0))
     return tuple(
-        align_cells(cells, inputs.X, what="The model", of="X", dim=inputs.time).variable for cells in grids
+        align_cells(cells, inputs.X, what="The model", of="X", dim=inputs.time, keep=(REGION,)).variable
+        for cells in grids
     )
 
 
@@ -189,10 +260,13 @@ def _plan_blocks(job: Explanation, given: Given, inputs: Inputs, seconds_per_fit
     predictions = setup.n_times * sum(task.method.predictions_per_row(setup) for task in job.tasks)
     seconds = predictions * _PREDICTION_SECONDS[setup.model.kind if setup.model else "trees"]
     together = []
-    if seconds_per_fit and given.models[0].ndim:
+    if seconds_per_fit:
         together = [dim for dim in inputs.cells if dim not in given.models[0].dims]  # or each would fit anew
         seconds += seconds_per_fit * len(given.models)
-    arrays = [*inputs.arrays, *map(xr.DataArray, leaves((given.where, given.models, given.references)))]
+    arrays = [
+        *inputs.arrays,
+        *map(xr.DataArray, leaves((given.where, given.models, given.references, given.places))),
+    ]
     return Blocks.of(inputs.time, arrays, inputs.cells, cell_bytes, seconds, together)
 
 

@@ -4,35 +4,46 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from ..kernels.jit import Array
 from ..methods.base import require_count
-from ..models.seasons import Clock, Season
-from ..models.time_blocks import hold_out
+from ..models.fitted import MEAN, NOBODY
+from ..models.seasons import Clock
+from ..models.time_blocks import hold_out, resample
 
 #: A fold that keeps fewer rows than this to train on makes its cell too short.
 MIN_TRAINING_ROWS = 5
+REPLICATE = "replicate"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Folds:
-    """How `fit` holds out rows, so that each is predicted and explained by a model that never saw it.
+    """How `fit` holds out rows, so that each is answered by a model that saw neither its time nor its place.
 
     Parameters
     ----------
-    time : int
-        The number of folds. The record is cut into twice as many blocks, which are dealt back and forth
-        (0 1 2 3 4 4 3 2 1 0), so that every fold has the same mean date.
+    time : int or None
+        The number of folds in time. The record is cut into twice as many blocks, which are dealt back and
+        forth (0 1 2 3 4 4 3 2 1 0), so that every fold has the same mean date. None holds out places alone.
+    space : int or DataArray, optional
+        A number of compact groups of cells, or a label for each cell. It needs a pooled or regional model.
     contiguous : bool
-        Give each fold one block instead. Late times are then explained by a model of earlier ones, so a
-        response that grows will seem to shrink.
+        Give each fold one block of time instead. Late times are then explained by a model of earlier ones,
+        so a response that grows will seem to shrink.
     """
 
-    time: int = 5
+    time: int | None = 5
+    space: int | xr.DataArray | None = None
     contiguous: bool = False
 
     def __post_init__(self) -> None:
-        require_count("cv", self.time, 2, 1000)
+        if self.time is None and self.space is None:
+            raise ValueError("Folds needs time or space. To fit once, on everything, use cv=None.")
+        if self.time is not None:
+            require_count("cv", self.time, 2, 1000)
+        if self.space is not None and not isinstance(self.space, xr.DataArray):
+            require_count("Folds: space", self.space, 2, 1000)
         if not isinstance(self.contiguous, bool):
             raise ValueError(f"Folds: contiguous must be True or False, not {self.contiguous!r}.")
 
@@ -44,45 +55,81 @@ class Folds:
 class Splits(NamedTuple):
     """A design, applied to the times at which some rows are known."""
 
-    #: As (fold, time): whether the fold trains on the time.
+    #: As (model, time): how often the model trains on the time.
     trains: Array
     #: As in `Fitted`.
     held_out: Array | None
-    season: Season
+    windows: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    folds: Folds | None
+    """The part of a design that lies in time."""
+
+    clock: Clock
+    n_folds: int | None
+    contiguous: bool
     #: Time steps left out on each side of a held-out block.
     gap: int
-    clock: Clock
+    #: Each time's window, if there are any, and the fewest rows that give a window a model.
+    windows: Array | None
+    min_samples: int
+    replicates: int | None
+    #: The number of space folds, or 0.
+    n_places: int
+    seed: int
 
     @property
     def n_models(self) -> int:
-        return self.folds.time if self.folds else 1
+        """The most that one cell or region has, for each place and replicate."""
+        return (self.n_folds or 1) * (1 if self.windows is None else len(np.unique(self.windows)))
 
-    def splits(self, counts: Array) -> Splits | None:
-        """For so many rows at each time. None if a fold would have too few to train on."""
-        (times,) = counts.nonzero()
-        trains, season = np.zeros((self.n_models, len(counts)), bool), self.clock.season_of(times)
-        if not self.folds:
-            return Splits(~trains, None, season)
-        if len(times) < self.folds.time:
+    def splits(self, counts: Array, replicate: int = 0) -> Splits | None:
+        """For so many rows at each time. A window with too few is left out; None if all are."""
+        trains, held_out = [], np.full(len(counts), MEAN, np.int16)
+        windows: list[int] = []
+        window_of = np.zeros(len(counts), int) if self.windows is None else self.windows
+        for window in np.unique(window_of[counts > 0]).tolist():
+            (times,) = (counts * (window_of == window)).nonzero()
+            if counts[times].sum() < self.min_samples or len(times) < (self.n_folds or 1):
+                continue
+            fold_of, own = self._split_window(times, (replicate, window))
+            if ((own > 0) @ counts[times].astype(int)).min() < MIN_TRAINING_ROWS:
+                continue
+            # A time without a target goes with the block that it lies in.
+            spread = np.repeat(fold_of, np.diff(times, append=times[-1] + 1))
+            held_out[times[0] : times[-1] + 1] = np.where(spread >= 0, spread + len(windows), spread)
+            trains.append(np.zeros((len(own), len(counts)), np.uint8))
+            trains[-1][:, times] = own
+            windows += [window] * len(own)
+        if not trains:
             return None
-        fold_of, trains[:, times] = hold_out(
-            self.clock.steps[times], self.folds.time, self.gap, self.folds.contiguous
+        is_held_out = (held_out != MEAN).any()
+        return Splits(
+            np.vstack(trains),
+            held_out if is_held_out else None,
+            () if self.windows is None else tuple(windows),
         )
-        if (trains @ counts.astype(int)).min() < MIN_TRAINING_ROWS:
-            return None
-        # A time without a target goes with the block that it lies in.
-        held_out = np.append(np.full(times[0], -1), np.repeat(fold_of, np.diff(times, append=times[-1] + 1)))
-        return Splits(trains, held_out.astype(np.int16), season)
 
-    def describe(self, first_usable: int) -> dict[str, Any]:
-        """For the provenance: the folds of a record that is whole from this position on."""
-        if not self.folds:
-            return {"cv": None, "gap": self.gap}
+    def _split_window(self, times: Array, key: tuple[int, int]) -> tuple[Array, Array]:
+        steps, fold_of, trains = (
+            self.clock.steps[times],
+            np.full(len(times), MEAN),
+            np.ones((1, len(times)), bool),
+        )
+        if self.n_folds:
+            fold_of, trains = hold_out(steps, self.n_folds, self.gap, self.contiguous)
+        if not self.replicates:
+            return fold_of, trains
+        # One draw serves all folds and all cells. Separate ones would average out, and look too sure.
+        drawn = resample(len(times), np.random.default_rng([self.seed, *key]))
+        if not self.n_folds and not self.n_places:
+            fold_of = np.where(drawn > 0, NOBODY, MEAN)
+        return fold_of, trains * drawn
+
+    def is_dealt(self, first_usable: int) -> bool:
+        """Whether a record that is whole from this position on gets two blocks a fold."""
         splits = self.splits(np.arange(len(self.clock.steps)) >= first_usable)
-        is_dealt = not self.folds.contiguous and (splits is None or splits.held_out[-1] == 0)  # type: ignore[index]
-        return {"cv": self.folds.time, "gap": self.gap, "folds": "dealt" if is_dealt else "contiguous"}
+        if self.contiguous or splits is None or splits.held_out is None:
+            return not self.contiguous
+        return bool((np.diff(splits.held_out[splits.held_out >= 0]) < 0).any())

@@ -66,11 +66,13 @@ class Given(NamedTuple):
     where: tuple[Any, ...]
     #: The model, and then its refits.
     models: tuple[Any, ...]
-    references: tuple[Any, ...]
+    references: tuple[Any, ...] = ()
+    #: Each cell's space fold.
+    places: Any = None
 
 
 @dataclass(eq=False, slots=True)
-class _Prepared:
+class Prepared:
     """One cell's rows, ready for the methods."""
 
     index: int  # type: ignore[assignment]
@@ -88,13 +90,13 @@ def explain_block(job: Explanation, block: Block[Given]) -> dict[str, Array]:
     outputs = {name: block.output(name, slot) for name, slot in job.slots.items()}
     for values in outputs.values():
         values.fill(np.nan)
-    work = _Work(job, block.inputs, outputs)
+    work = BlockWork(job, block.inputs, outputs)
     for members in work.sharing_a_model():
         work.explain(members)
     return outputs | {"status": work.status}
 
 
-class _Work:
+class BlockWork:
     def __init__(self, job: Explanation, given: Given, outputs: dict[str, Array]) -> None:
         self.job, self.given, self.outputs = job, given, outputs
         n_cells = len(given.data.X)
@@ -113,7 +115,7 @@ class _Work:
         """All cells share a pooled model, and ensemble members their cell's."""
         groups, models = defaultdict(list), self.given.models
         for index in np.flatnonzero(self.status == Status.EXPLAINED).tolist():
-            groups[id(models[0][index]) if models else None].append(index)
+            groups[id(models[0][index]) if models else None, self._place(index)].append(index)
         return list(groups.values())
 
     def explain(self, members: list[int]) -> None:
@@ -123,10 +125,14 @@ class _Work:
         if model.status and (self.job.clock or not model.fitted):
             self.status[members] = model.status
             return
-        prepared = [self._prepare(index, model.fitted) for index in members]
-        relearned = [refit.fitted for refit in refits if refit.fitted]
+        place = self._place(members[0])
+        fitted, *relearned = [each.fitted and each.fitted.at(place) for each in (model, *refits)]
+        prepared = [self.prepare(index, fitted) for index in members]
         for task, over_time in zip(self.job.tasks, self._over_time, strict=True):
-            self._run(task, over_time, prepared, model.fitted, relearned)
+            self._run(task, over_time, prepared, fitted, relearned)
+
+    def _place(self, index: int) -> int:
+        return -1 if self.given.places is None else int(self.given.places[index])
 
     def _ready(self, model: CellModel, index: int) -> CellModel:
         try:
@@ -134,7 +140,7 @@ class _Work:
         except Exception as error:
             raise failure("Fitting or reading the model", self.given.data.labels, index, error) from error
 
-    def _prepare(self, index: int, fitted: Fitted | None) -> _Prepared:
+    def prepare(self, index: int, fitted: Fitted | None) -> Prepared:
         job, record, has_gaps = self.job, self.rows.of(index), self.rows.has_gaps[index]
         season: Season = ()
         if job.clock:  # winter is no part of a summer model's record, and must stay out of its background
@@ -143,6 +149,8 @@ class _Work:
         if record.target is not None and job.target_class is not None:
             record.target = np.where(np.isfinite(record.target), record.target == job.target_class, np.nan)
         chosen = record.only(self.chosen[index, record.times]) if self.given.where else record
+        if fitted and not fitted.answers_always:
+            chosen = chosen.only(fitted.answers(job.setup.when(chosen.times)))
         observed = chosen.with_target() if has_gaps else chosen
         status, narrowed = job.rules.status(observed.target, len(observed.rows)), False
         if status and chosen is not record:
@@ -151,15 +159,15 @@ class _Work:
             status, narrowed = of_record or status, not of_record
         if not len(chosen.rows):
             self.status[index] = Status.NOT_SELECTED
-        return _Prepared(index, season, record, chosen, observed, status, narrowed)
+        return Prepared(index, season, record, chosen, observed, status, narrowed)
 
     def _run(
         self,
         task: Task,
         over_time: bool,
-        group: list[_Prepared],
+        group: list[Prepared],
         fitted: Fitted | None,
-        relearned: list[Fitted],
+        relearned: list[Any],
     ) -> None:
         """Apply one method to cells that share a model."""
         job, method, cells, served = self.job, task.method, [], []
@@ -203,7 +211,7 @@ class _Work:
             index = served[min(done, len(cells) - 1)].index
             raise failure(type(method).__name__, self.given.data.labels, index, error) from error
 
-    def _store(self, task: Task, cell: Cell, prepared: _Prepared, result: Result) -> None:
+    def _store(self, task: Task, cell: Cell, prepared: Prepared, result: Result) -> None:
         given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
         times = as_slice(cell.times)
         for key, output in task.outputs.items():
@@ -216,7 +224,7 @@ class _Work:
             elif not prepared.fit_for_statistics:
                 self.outputs[output.name][prepared.index] = values
 
-    def _reference(self, reference: Reference, cell: _Prepared) -> Array:
+    def _reference(self, reference: Reference, cell: Prepared) -> Array:
         """The usable rows of a cell's background. Cells that share one get the same array."""
         values, key = self.given.references[reference.index], (reference.index, cell.season)
         if values.dtype == object:

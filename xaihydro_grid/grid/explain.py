@@ -14,6 +14,7 @@ from ..models.freezing import freeze
 from .cells import recorded_seed
 from .cube import build_cube
 from .inputs import Inputs
+from .outputs import COUNTS
 from .provenance import cube_attrs, describe_method
 from .status import require_explained
 from .wrap import wrap
@@ -26,6 +27,7 @@ def explain(
     *,
     methods: Method | Sequence[Method],
     where: xr.DataArray | Sequence[xr.DataArray] | None = None,
+    per: Literal["cell", "grid"] | xr.DataArray = "cell",
     missing: Literal["skip", "model"] = "skip",
     min_samples: int = 20,
     dim: Hashable | None = None,
@@ -46,6 +48,9 @@ def explain(
     methods : list of Method
     where : boolean DataArray, or a tuple of them that must all hold
         The cells, or times and cells, to explain. Backgrounds still come from the whole record.
+    per : "cell", "grid" or DataArray of labels
+        Take the statistics (ALE, PDP, importance and skill) over all the rows of the grid or of each region,
+        so that static features get curves and importance too. Values for each row stay in their cells.
     missing : {"skip", "model"}
         Leave rows with a missing predictor NaN, or hand them to a model that routes NaN itself.
     min_samples : int
@@ -84,6 +89,7 @@ def explain(
         missing=missing,
         min_samples=min_samples,
         seed=seed,
+        per=per,
     )  # type: ignore[arg-type]
     time = inputs.X[inputs.time]
     name = model and model.provenance.get("target") if y is None else y.name
@@ -108,12 +114,17 @@ def explain(
                 if model is None or model.times is None
                 else {"validation": recognise(time, model.times)[1]}
             ),
+            **(
+                {}
+                if isinstance(per, str) and per == "cell"
+                else {"per": per if isinstance(per, str) else "region"}
+            ),
             "missing": missing,
             "min_samples": int(min_samples),
         }
     )
     if cube["status"].chunks is None:
-        require_explained(cube["status"], (cube[name] for name in cube.data_vars if name != "status"))
+        require_explained(cube["status"], (cube[name] for name in cube.data_vars if name not in COUNTS))
     return cube
 
 

@@ -1,6 +1,7 @@
 """Fitting one model per cell, or one for the whole grid."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -14,13 +15,17 @@ from ..models.identity import identity
 from ..models.learners import learner_for
 from ..models.learners.base import Problem
 from .cells import recorded_seed
-from .designs import Design, Folds
+from .designs import REPLICATE, Design, Folds
 from .inputs import Inputs
+from .layouts import lay_out, require_long_windows, windows_of
 from .model import Model
+from .pooling import fit_pooled
 from .provenance import describe_estimator, plain
 from .rows import RowRules
 from .status import Status, require_explained
-from .training import Training
+from .training import Layout, Training, fit_each
+
+MAX_REPLICATES = 1000
 
 
 def fit(
@@ -28,9 +33,13 @@ def fit(
     X: xr.DataArray,
     y: xr.DataArray,
     *,
-    per: Literal["cell", "grid"] = "cell",
+    per: Literal["cell", "grid"] | xr.DataArray = "cell",
+    neighbours: int = 0,
+    window: int | None = None,
     cv: int | Folds | None = 5,
     gap: int | None = None,
+    bootstrap: int | None = None,
+    weights: xr.DataArray | None = None,
     standardize: bool = True,
     target_class: Any = None,
     missing: Literal["skip", "model"] = "skip",
@@ -38,7 +47,7 @@ def fit(
     dim: Hashable | None = None,
     rng: Any = None,
 ) -> Model:
-    """Fit an estimator to each cell, or to all cells pooled. Lazy if X or y is.
+    """Fit an estimator to each cell, to each region, or to all cells pooled. Lazy if X or y is.
 
     Searches and early stops inside the estimator validate on blocks of time, unless given a splitter.
 
@@ -48,12 +57,21 @@ def fit(
         It is copied, and left as it is.
     X, y : DataArray
         Predictors, with a ``feature`` dimension, and the target.
-    per : {"cell", "grid"}
+    per : "cell", "grid" or DataArray of labels
+        One model for each cell, for all, or for each region.
+    neighbours : int
+        A cell's model trains on the cells up to this many steps away too: 1 is 3 × 3. It explains its own.
+    window : int, optional
+        One model for each run of this many calendar years, from the first. Each answers for its own times.
     cv : int, Folds or None
         A number is short for ``Folds(time=cv)``. Each training time is then predicted and explained by the
         fold that did not see it, and any other time by the folds' mean. None fits once, on everything.
     gap : int, optional
         The time steps that training leaves out beside a block. By default the longest lag, and at least one.
+    bootstrap : int, optional
+        This many refits on resampled blocks of the training times, along a new dimension ``replicate``.
+    weights : DataArray, optional
+        The weight of each cell, time or row in training, such as area. Only their ratios matter.
     standardize : bool
         Give standardised features to a bare scikit-learn estimator that depends on their scale: a linear,
         kernel, neighbour or network model. Pipelines get the values as they are.
@@ -79,8 +97,6 @@ def fit(
             f"fit needs an estimator, such as RandomForestRegressor(), not {estimator!r}. "
             "For a fitted model use wrap."
         )
-    if per not in ("cell", "grid"):
-        raise ValueError(f'per must be "cell" or "grid", not {per!r}.')
     if y is None:
         raise ValueError("fit needs a target.")
     inputs = Inputs.of(X, y, dim)
@@ -88,30 +104,63 @@ def fit(
     reach = max(map(int, axes.feature_labels(X, "feature_reach", ["0"])))
     gap = max(1, reach) if gap is None else gap
     require_count("gap", gap, 0)
-    design, seed = Design(Folds.of(cv), gap, clock_of(time)), recorded_seed(rng)
+    folds, seed = Folds.of(cv), recorded_seed(rng)
+    if bootstrap is not None:
+        require_count("bootstrap", bootstrap, 2, MAX_REPLICATES)
+        if REPLICATE in inputs.X.dims or REPLICATE in inputs.X.coords:
+            raise ValueError(f"bootstrap adds the dimension {REPLICATE!r}, which X has already. Rename that.")
+    rules = RowRules(features, str(y.name or "y"), missing, min_samples)
+    layout = lay_out(inputs, per, space := folds and folds.space, neighbours, weights)
+    n_places = int(layout.places.max()) + 1 if isinstance(space, xr.DataArray) else space or 0  # type: ignore[union-attr]
+    n_folds, contiguous = (folds.time, folds.contiguous) if folds else (None, False)
+    design = Design(
+        clock_of(time),
+        n_folds,
+        contiguous,
+        gap,
+        windows_of(time, window),
+        min_samples,
+        bootstrap,
+        n_places,
+        seed,
+    )
+    n_cells = inputs.X.size // (time.size * len(features)) if layout.is_pooled else (2 * neighbours + 1) ** 2
+    require_long_windows(design, n_cells)
     learner = learner_for(
         estimator, Problem(features, design.clock.steps, gap, bool(standardize), target_class)
     )
     traits = learner.traits
     if target_class is not None and not traits.classifier:
         raise ValueError(f"target_class is for classifiers, which {type(estimator).__name__} is not.")
-    lazy = any(array.chunks is not None for array in inputs.arrays)
-    rules = RowRules(features, str(y.name or "y"), missing, min_samples)
-    training = Training(learner, design, rules, seed, is_pooled=per == "grid", later=lazy)
+    if weights is not None and not learner.takes_weights:
+        raise ValueError(f"{type(estimator).__name__} cannot weigh its rows: its fit takes no sample_weight.")
+    lazy = any(array is not None and array.chunks is not None for array in (*inputs.arrays, layout.weights))
+    training = Training(learner, design, rules, later=lazy)
 
-    cells = training.run(inputs)
+    cells = _train(training, inputs, layout)
     if not lazy:  # a failed fit can still predict
         require_explained([Status.EXPLAINED if cell.fitted else cell.status for cell in cells.values.flat])
     chosen = (1 if target_class is None else target_class) if traits.classifier else None
+    used = {
+        "neighbours": neighbours,
+        "window": window,
+        "years": window and time.dt.year.values[[0, -1]].tolist(),
+        "regions": layout.regions is not None and int(layout.regions.max()) + 1,
+        "space": n_places,
+        "bootstrap": bootstrap,
+        "weights": weights is not None and str(weights.name or "given"),
+    }
     provenance = describe_estimator(estimator) | plain(
         {
             "kind": traits.kind,
             "link": traits.link,
             "digest": identity(learner.estimator),
-            "per": per,
+            "per": per if isinstance(per, str) else "region",
             "seed": seed,
         }
-        | design.describe(reach)
+        | {"cv": n_folds, "gap": gap}
+        | ({"folds": "dealt" if design.is_dealt(reach) else "contiguous"} if n_folds else {})
+        | {name: value for name, value in used.items() if value}
         | {
             "standardized": learner.standardizes,
             "target": y.name,
@@ -130,7 +179,15 @@ def fit(
         "1" if traits.classifier else axes.units(y),
         chosen,
         dict(zip(features, baselines(inputs.X), strict=False)),
-        times=time.reset_coords(drop=True) if design.folds else None,
-        refit=partial(training.run_shuffled, inputs),
-        seconds_per_fit=training.seconds_per_cell if lazy else 0.0,
+        times=time.reset_coords(drop=True) if n_folds or (bootstrap and not n_places) else None,
+        regions=layout.regions,
+        places=layout.places,
+        refit=partial(_train, replace(training, later=True), inputs, layout),
+        seconds_per_fit=training.seconds(1 if layout.is_pooled else n_cells) if lazy else 0.0,
+    )
+
+
+def _train(training: Training, inputs: Inputs, layout: Layout, shuffled: int | None = None) -> xr.DataArray:
+    return (fit_pooled if layout.is_pooled else fit_each)(
+        replace(training, shuffled=shuffled), inputs, layout
     )

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from ..labels import axes
-from ..labels.align import align
+from ..labels.align import align, align_cells
+from ..labels.time import calendar, mismatch, positions_in
 from .cells import Label, label_inputs
 
 Values = TypeVar("Values")
@@ -67,6 +68,26 @@ class Inputs:
     @property
     def cell_coords(self) -> dict[Hashable, xr.Variable]:
         return {name: c.variable for name, c in self.X.coords.items() if set(c.dims) <= set(self.cells)}
+
+    def on_rows(self, field: xr.DataArray, what: str, absent: Any) -> xr.Variable:
+        """A mask or weights on the cells and times of X, with ``absent`` at the times that it lacks."""
+        field = align_cells(field, self.X, what=what, of="X", dim=self.time)
+        own = axes.time_of(field, self.time)
+        time, variable = self.X[self.time], field.variable.to_base_variable()
+        if own is None:
+            return variable
+        if own in field.coords and not field[own].to_index().equals(time.to_index()):
+            if calendar(time) != calendar(field[own]):
+                raise ValueError(f"X and {what} have {mismatch(time, field[own])}.")
+            found = positions_in(time, field[own])
+            variable = variable.isel({own: np.maximum(found, 0)}).where(
+                xr.Variable([own], found >= 0), absent
+            )
+        elif field.sizes[own] != time.size:
+            raise ValueError(
+                f"{what} has {field.sizes[own]} times and X has {time.size}. Label its time axis."
+            )
+        return xr.Variable([self.time if dim == own else dim for dim in variable.dims], variable.data)
 
     def data(self) -> Data[xr.Variable]:
         return Data(

@@ -13,25 +13,25 @@ from .inputs import Inputs
 MAX_POOLED_VALUES = 2 * 10**9
 
 
-def require_room(inputs: Inputs, copies: float, n_folds: int) -> Any:
+def require_room(inputs: Inputs, share: float, copies: float, n_folds: int) -> Any:
     """Raise now, or return a lazy check that must run first: only the target tells how many rows there are.
 
-    ``copies`` is how many copies of its rows the fit of one fold holds.
+    The largest region has this ``share`` of the cells. The fit of one fold holds ``copies`` of its rows.
     """
     X, y = inputs.X, inputs.y
     assert y is not None
-    if X.size > MAX_POOLED_VALUES:
+    if share * X.size > MAX_POOLED_VALUES:
         raise ValueError(
-            f"A pooled fit would gather {X.size:,} values; the limit is {MAX_POOLED_VALUES:,}. "
+            f"A pooled fit would gather {share * X.size:,.0f} values; the limit is {MAX_POOLED_VALUES:,}. "
             "Fit on a subset of the cells, and explain them all."
         )
     features = X.sizes["feature"] * X.dtype.itemsize
     room, threads = _worker()
     row_bytes = features + y.dtype.itemsize + 2 + min(threads, n_folds) * copies * (features + 12)
     n_rows = X.size // X.sizes["feature"]
-    if n_rows * row_bytes <= room:
+    if share * n_rows * row_bytes <= room:
         return None
-    known = np.isfinite(y.data).sum() * (n_rows // y.size)
+    known = np.minimum(np.isfinite(y.data).sum() * (n_rows // y.size), round(share * n_rows))
     return (
         _refuse(known, row_bytes, room)
         if y.chunks is None

@@ -5,13 +5,17 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import cloudpickle
+import dask
 import xarray as xr
 
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from .cube import build_cube
+from .designs import REPLICATE
 from .inputs import Inputs
-from .model_grid import ModelGrid, all_ready
+from .model_grid import REGION, ModelGrid, all_ready
+
+_DESIGN = ("neighbours", "window", "space", "bootstrap", "weights")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,21 +63,29 @@ class Model(ModelGrid):
         Model
         """
         cells = xr.apply_ufunc(all_ready, self.cells, dask="parallelized", output_dtypes=[object])
-        return replace(self, cells=cells.compute(), seconds_per_fit=0.0)
+        cells, places = dask.compute(cells, self.places)
+        return replace(self, cells=cells, places=places, seconds_per_fit=0.0)
 
     def __reduce__(self) -> Any:
         """Plain pickle finds functions by name, which frozen copies and lambdas lack."""
         return _unpickle, (cloudpickle.dumps([getattr(self, field.name) for field in fields(self)]),)
 
     def __repr__(self) -> str:
-        record, cells = self.provenance, " x ".join(f"{size} {dim}" for dim, size in self.cells.sizes.items())
+        record = self.provenance
+        cells = " x ".join(
+            f"{size} {dim}" for dim, size in self.cells.sizes.items() if dim not in (REGION, REPLICATE)
+        )
+        units = f"one model each, {cells}" if cells else "one model for all"
         parameters = ", ".join(f"{name}={value!r}" for name, value in record["parameters"].items())
         link = "" if self.traits.link == "identity" else f", on the {self.traits.link} scale"
         blocks = record.get("folds", "contiguous")
         estimate = "exact" if self.traits.exact else "enumerated or sampled"
         lines = {
             "form": f"{self.traits.kind}; SHAP is {estimate}{link}",
-            "cells": f"one model each, {cells}" if cells else "one model for all",
+            "cells": f"one model for each of {record['regions']} regions"
+            if self.regions is not None
+            else units,
+            "design": ", ".join(f"{key}={record[key]}" for key in _DESIGN if record.get(key)),
             "folds": record.get("cv")
             and f"{record['cv']}, of {blocks} blocks of time, with a gap of {record['gap']}",
             "features": ", ".join(self.features)

@@ -13,8 +13,11 @@ from ..labels.baselines import require_same_preparation
 from ..labels.units import require_same_units
 from ..models.base import Traits
 from ..models.fitted import Fitted
+from .designs import REPLICATE
 from .inputs import Inputs
 from .status import Status
+
+REGION = "model_of_region"
 
 
 @dataclass(eq=False, slots=True)
@@ -36,7 +39,7 @@ def all_ready(cells: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelGrid:
-    #: An object array of `CellModel`, 0-d when pooled.
+    #: An object array of `CellModel`: over the cells, or over regions, or 0-d; and over any replicates.
     cells: xr.DataArray
     traits: Traits
     provenance: Mapping[str, Any]
@@ -49,10 +52,17 @@ class ModelGrid:
     feature_baselines: Mapping[str, str] = field(default_factory=dict)
     #: The training times, where folds answer for them.
     times: xr.DataArray | None = None
+    #: Each cell's position along the dimension REGION of ``cells``, and its space fold; or -1.
+    regions: xr.DataArray | None = None
+    places: xr.DataArray | None = None
     #: Gives ``cells`` again with one column shuffled in training.
     refit: Callable[[int], xr.DataArray] | None = None
     #: The rough time of the fit that each cell still has ahead of it.
     seconds_per_fit: float = 0.0
+
+    @property
+    def is_per_cell(self) -> bool:
+        return self.provenance.get("per") == "cell"
 
     def arrange(self, inputs: Inputs) -> Inputs:
         """The inputs with the model's features, in its order. Refuses any that are not as in training."""
@@ -78,6 +88,8 @@ class ModelGrid:
             )
         if inputs.y is not None and self.target_class is None:
             require_same_units(str(inputs.y.name or "y"), axes.units(inputs.y), self.units, "the model")
+        if REPLICATE in self.cells.dims and REPLICATE not in X.coords:
+            X = X.expand_dims({REPLICATE: self.cells[REPLICATE].values}, X.get_axis_num("feature"))
         return replace(inputs, X=X)
 
 

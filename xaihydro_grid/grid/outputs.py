@@ -9,12 +9,15 @@ from ..methods.base import Method, Output
 from ..methods.cell import Setup
 
 FEATURE_VALUE, OBSERVED = "feature_value", "observed"
+ROWS_USED, ROWS_AVAILABLE = "rows_used", "rows_available"
+#: These have values even where nothing was explained.
+COUNTS = ("status", ROWS_USED, ROWS_AVAILABLE)
 _FEATURE_AXES = ("feature", "feature_2")
 
 
 def declare(methods: Sequence[Method], setup: Setup, target: str | None) -> list[dict[str, Output]]:
     """Each method's outputs, by the keys of its results. ``target`` is the target's name, if there is one."""
-    own = [list(method.outputs(setup)) for method in methods]
+    own = [_own_outputs(method, setup) for method in methods]
     usual = {
         dim: list(labels)
         for m, outputs in zip(methods, own, strict=True)
@@ -30,6 +33,38 @@ def declare(methods: Sequence[Method], setup: Setup, target: str | None) -> list
             | _inputs_kept(outputs, setup, target)
         )
     return declared
+
+
+def _own_outputs(method: Method, setup: Setup) -> list[Output]:
+    """Over many cells, the first statistic of a method that gives no error gets one."""
+    outputs = list(method.outputs(setup))
+    statistics = [output for output in outputs if not output.per_row]
+    if (
+        setup.pools_cells
+        and statistics
+        and statistics[0].role != "order"
+        and all(o.role != "error" for o in statistics)
+    ):
+        first = statistics[0]
+        outputs.append(
+            replace(
+                first,
+                name=f"{first.name}_se",
+                long_name=f"standard error of {first.long_name}",
+                attrs={},
+                role="error",
+            )
+        )
+    return outputs
+
+
+def row_counts() -> dict[str, Output]:
+    """They differ where a region's rows were sampled."""
+    names = {
+        ROWS_USED: "rows that the statistics were taken over",
+        ROWS_AVAILABLE: "rows that those were drawn from",
+    }
+    return {name: Output(name, (), long_name, "1", role="order") for name, long_name in names.items()}
 
 
 def _renamed(outputs: list[Output], name: str, usual_axes: dict[str, list[Any]]) -> list[Output]:
@@ -106,7 +141,7 @@ def axis_labels(outputs: Sequence[Output], setup: Setup) -> dict[str, list[Any]]
     return dict(sorted(labels.items()))
 
 
-def attributes(output: Output) -> dict[str, Any]:
+def attributes(output: Output, per: str) -> dict[str, Any]:
     units = {"units": output.units} if output.units else {}
-    kind = {"role": output.role, "per": "row" if output.per_row else "cell"}
+    kind = {"role": output.role, "per": "row" if output.per_row else per}
     return {"long_name": output.long_name, **units, **kind, **output.attrs}

@@ -1,31 +1,41 @@
-"""Training a design's models on a grid: for each cell, or on all cells pooled."""
+"""Training a design's models on some cells' rows, and doing that for each cell of a grid."""
 
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
-import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Array
-from ..models.base import Predictor
 from ..models.fitted import Fitted
-from ..models.identity import graph_name
-from ..models.learners.base import Learner, Samples, training_rows
-from . import memory
-from .blocks import Block, Blocks, boxed, read_after
-from .cells import cell_keys, failure, text_key
-from .designs import Design, Splits
+from ..models.learners.base import Learned, Learner, Samples, training_rows
+from ..models.seasons import Season
+from .blocks import Block, Blocks
+from .cells import cell_keys, cell_name, failure, text_key
+from .designs import REPLICATE, Design, Splits
+from .halos import with_neighbours
 from .inputs import Data, Inputs
 from .model_grid import CellModel
-from .rows import RowRules
+from .rows import RowRules, Rows
 from .status import Status
 
-_STREAM = text_key("fit")
+STREAM = text_key("fit")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The part of a design that lies in space, on the cells of X."""
+
+    is_pooled: bool = False
+    #: Each cell's region and space fold, or -1.
+    regions: xr.DataArray | None = None
+    places: xr.DataArray | None = None
+    #: From `neighbour_tables`.
+    neighbours: Mapping[Hashable, Array] = field(default_factory=dict)
+    weights: xr.Variable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,127 +45,158 @@ class Training:
     learner: Learner
     design: Design
     rules: RowRules
-    seed: int
-    is_pooled: bool
     #: Put each cell's fit off until it is needed, so that its model need not be kept.
     later: bool
     #: A column to permute among each fold's training rows.
     shuffled: int | None = None
 
-    @property
-    def seconds_per_cell(self) -> float:
-        return self.learner.rough_seconds(len(self.design.clock.steps)) * self.design.n_models
+    def seconds(self, n_cells: int) -> float:
+        """The rough time of all the fits on so many cells' rows."""
+        n_rows = n_cells * len(self.design.clock.steps) * (self.design.n_folds or 1) // self.design.n_models
+        return self.learner.rough_seconds(n_rows) * self.design.n_models
 
-    def run(self, inputs: Inputs) -> xr.DataArray:
-        """The grid's models, as an object array."""
-        return _fit_pooled(self, inputs) if self.is_pooled else _fit_each(self, inputs)
-
-    def run_shuffled(self, inputs: Inputs, column: int) -> xr.DataArray:
-        return replace(self, shuffled=column, later=True).run(inputs)
-
-    def predictors(
-        self, cells: Sequence[Samples], splits: Splits, folds: slice, key: tuple[int, ...]
-    ) -> list[Predictor]:
-        if self.shuffled is None:
-            return self.learner.fit(cells, splits.trains[folds], key)
-        found = []
-        for fold in range(len(splits.trains))[folds]:
-            own = training_rows(cells, splits.trains[fold])
-            np.random.default_rng([*key, self.shuffled, fold]).shuffle(own.rows[:, self.shuffled])
-            found += self.learner.fit([own], splits.trains[[fold]], key)
+    def learn(
+        self, cells: Sequence[Samples], splits: Splits, models: range, key: tuple[int, ...]
+    ) -> list[Learned]:
+        """Fit some of the models. The learner gets all the folds of a window at once."""
+        found: list[Learned] = []
+        for window, group in groupby(models, lambda model: splits.windows[model] if splits.windows else None):
+            folds, own = list(group), cells if window is None else self._in_window(cells, window)
+            if self.shuffled is None:
+                found += self.learner.learn(own, splits.trains[folds[0] : folds[-1] + 1], key)
+                continue
+            for fold in folds:
+                mixed = training_rows(own, splits.trains[fold] > 0)
+                np.random.default_rng([*key, self.shuffled, fold]).shuffle(mixed.rows[:, self.shuffled])
+                found += self.learner.learn([mixed], splits.trains[[fold]], key)
         return found
 
-    def model(self, cells: Sequence[Samples], splits: Splits, predictors: Sequence[Predictor]) -> CellModel:
+    def _in_window(self, cells: Sequence[Samples], window: int) -> list[Samples]:
+        ends = np.searchsorted(self.design.windows, [window, window + 1])  # type: ignore[arg-type]
+        parts = (cell.part(slice(*np.searchsorted(cell.times, ends))) for cell in cells)
+        return [part for part in parts if len(part.times)]
+
+    def model(
+        self,
+        cells: Sequence[Samples],
+        splits: Splits,
+        learned: Sequence[Learned],
+        season: Season,
+        places: tuple[int, ...] = (),
+    ) -> CellModel:
+        predictors, choices = zip(*learned, strict=True)
+        fitted = Fitted(
+            predictors, splits.held_out, season, splits.windows, places, choices if choices[0] else ()
+        )
         has_learned = any(self.learner.has_learned(predictor, cells) for predictor in predictors)
-        fitted = Fitted(tuple(predictors), splits.held_out, splits.season)
         return CellModel(fitted, Status.EXPLAINED if has_learned else Status.FAILED_FIT)
 
 
-def _fit_each(job: Training, inputs: Inputs) -> xr.DataArray:
-    blocks = Blocks.of(inputs.time, inputs.arrays, inputs.cells, inputs.cell_bytes, job.seconds_per_cell)
-    results = blocks.map(_fit_block, job, inputs.data())
-    return xr.DataArray(blocks.take(results, "model", {}, object), inputs.cell_coords)
+class Weighted(NamedTuple):
+    data: Data[Any]
+    weights: Any
 
-
-def _fit_block(job: Training, block: Block[Data[Array]]) -> dict[str, Array]:
-    data = block.inputs
-    rows, models = job.rules.read(data), np.empty(len(data.X), object)
-    splits_of = lru_cache(64)(lambda known: job.design.splits(np.frombuffer(known, bool)))  # most cells agree
-    for cell, key in enumerate(cell_keys(data.labels, len(models)).tolist()):
+    def samples(self, rows: Rows, cell: int) -> Samples:
+        """A cell's rows that have a target, and a weight above zero."""
         series = rows.of(cell).with_target() if rows.has_gaps[cell] else rows.of(cell)
-        status = job.rules.status(series.target, len(series.rows))
-        if status or (splits := splits_of(rows.observed[cell].tobytes())) is None:
+        found = Samples(series.rows, series.target, series.times)  # type: ignore[arg-type]
+        if self.weights is None:
+            return found
+        weights = np.broadcast_to(self.weights[cell], rows.usable.shape[1:]).astype(float)[series.times]
+        if (weights < 0).any() or np.isinf(weights).any():
+            raise ValueError(
+                f"weights must be finite and not negative, unlike in {cell_name(self.data.labels, cell)}."
+            )
+        return found._replace(weights=weights).part(weights > 0)
+
+
+def count_rows(cells: Sequence[Samples], n_times: int) -> Array:
+    counts = np.zeros(n_times, np.int32)
+    for cell in cells:
+        counts[cell.times] += 1
+    return counts
+
+
+class _Each(NamedTuple):
+    #: With neighbours, its arrays have those as their second axis, with the cell itself in the middle.
+    given: Weighted
+    replicate: Any
+
+
+def fit_each(job: Training, inputs: Inputs, layout: Layout) -> xr.DataArray:
+    """A model for each cell and replicate, as an object array."""
+    count = job.design.replicates
+    replicates = {REPLICATE: xr.Variable(REPLICATE, np.arange(count))} if count else {}
+    weights = [] if layout.weights is None else [xr.DataArray(layout.weights)]
+    size = int(np.prod([table.shape[1] for table in layout.neighbours.values()]))
+    cells = [*inputs.cells, *replicates]
+    blocks = Blocks.of(
+        inputs.time,
+        [*inputs.arrays, *weights, *map(xr.DataArray, replicates.values())],
+        cells,
+        size * inputs.cell_bytes,
+        job.seconds(size),
+    )
+    given, is_lazy = Weighted(inputs.data(), layout.weights), blocks.lazy
+    if layout.neighbours:  # block by block, even in memory, as it multiplies the data
+        blocks = Blocks(blocks.time, blocks.sizes, blocks.tile, lazy=True)
+        X, y, around = (
+            v if v is None else with_neighbours(v, layout.neighbours, blocks)
+            for v in (*given.data[:2], layout.weights)
+        )
+        given = Weighted(Data(X, y, given.data.labels), around)
+    results = blocks.map(_fit_block, job, _Each(given, replicates.get(REPLICATE)))
+    coords = inputs.cell_coords | replicates
+    models = xr.DataArray(blocks.take(results, "model", {}, object), coords)
+    return models if is_lazy else models.compute()
+
+
+def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
+    (given, replicates), labels, size = block.inputs, block.inputs.given.data.labels, 1
+    if given.data.X.ndim == 4:
+        size = given.data.X.shape[1]
+        X, y, weights = (
+            v if v is None else v.reshape(-1, *v.shape[2:]) for v in (*given.data[:2], given.weights)
+        )
+        given = Weighted(Data(X, y, {name: values.repeat(size) for name, values in labels.items()}), weights)
+    rows, models, design = job.rules.read(given.data), np.empty(block.n_cells, object), job.design
+    # Most cells have their rows at the same times.
+    splits_of = lru_cache(256)(
+        lambda counts, replicate: design.splits(np.frombuffer(counts, np.int32), replicate)
+    )
+    season_of = lru_cache(256)(lambda times: design.clock.season_of(np.frombuffer(times, np.intp)))
+    for cell, key in enumerate(cell_keys(labels, len(models)).tolist()):
+        around = [given.samples(rows, cell * size + k) for k in range(size)]
+        own, cells = around[size // 2], [each for each in around if len(each.times)]
+        status = job.rules.status(own.target, len(own.times))
+        if size > 1 and status == Status.TOO_FEW_SAMPLES:  # the neighbours may make up for it
+            status = Status.EXPLAINED
+        replicate = () if replicates is None else (int(replicates[cell]),)
+        if (
+            status
+            or (splits := splits_of(count_rows(cells, len(design.clock.steps)).tobytes(), sum(replicate)))
+            is None
+        ):
             models[cell] = CellModel(status=status or Status.TOO_FEW_SAMPLES)
             continue
-        fit = partial(_fit_cell, job, [Samples(series.rows, series.target, series.times)], splits, key)  # type: ignore[arg-type]
+        if job.later:  # a view would keep the whole block alive
+            cells = [each._replace(rows=each.rows.copy(), target=each.target.copy()) for each in cells]
+        fit = partial(
+            _fit_cell,
+            job,
+            cells,
+            splits,
+            season_of(own.times.tobytes()),
+            (design.seed, STREAM, key, *replicate),
+        )
         try:
             models[cell] = CellModel(pending=fit) if job.later else fit()
         except Exception as error:
-            raise failure("Fitting", data.labels, cell, error) from error
+            raise failure("Fitting", labels, cell, error) from error
     return {"model": models}
 
 
-def _fit_cell(job: Training, cells: list[Samples], splits: Splits, key: int) -> CellModel:
-    return job.model(cells, splits, job.predictors(cells, splits, slice(None), (job.seed, _STREAM, key)))
-
-
-def _fit_pooled(job: Training, inputs: Inputs) -> xr.DataArray:
-    blocks, data = Blocks.of(inputs.time, inputs.arrays, inputs.cells, inputs.cell_bytes), inputs.data()
-    if (check := memory.require_room(inputs, job.learner.copies, job.design.n_models)) is not None:
-        data = read_after([check], data)
-    gathered = blocks.map(_gather, job.rules, data)
-    task = partial(dask.delayed, pure=blocks.lazy, traverse=False)
-    held = dask.delayed(job, name=f"pooled-{graph_name(job)}", traverse=False)
-    # Unoptimised, the tasks keep the names by which a resumed run knows them.
-    pool = task(_pool)(held, *(gathered.to_delayed(optimize_graph=False).flat if blocks.lazy else [gathered]))
-    folds = [task(_fit_pooled_fold)(held, pool, k) for k in range(job.design.n_models)]
-    model = da.from_delayed(task(_assemble)(held, pool, *folds), (), meta=boxed(None))
-    return xr.DataArray(model if blocks.lazy else boxed(model.compute()[()]))
-
-
-def _gather(rules: RowRules, block: Block[Data[Array]]) -> list[tuple[int, Samples]]:
-    """Each cell's key, and its rows in as little memory as holds them."""
-    data = block.inputs
-    rows, cells = rules.read(data), []
-    target_type, time_type = np.result_type(data.y, np.float32), np.min_scalar_type(data.X.shape[1])  # type: ignore[arg-type]
-    for cell, key in enumerate(cell_keys(data.labels, len(data.X)).tolist()):
-        if len((series := rows.of(cell).with_target()).rows):
-            assert series.target is not None
-            target, times = series.target.astype(target_type), series.times.astype(time_type)
-            cells.append((key, Samples(series.rows.copy(), target, times)))
-    return cells
-
-
-@dataclass(frozen=True, eq=False)
-class _Pool:
-    #: In an order that no chunking or transposing changes.
-    cells: list[Samples]
-    splits: Splits | None
-    status: Status
-
-
-def _pool(job: Training, *gathered: Array) -> _Pool:
-    keyed = (cell for blocks in gathered for block in blocks.flat for cell in block)
-    cells = [
-        cell
-        for _, cell in sorted(
-            keyed, key=lambda item: (item[0], zlib.crc32(item[1].target.astype(float).data))
-        )
-    ]
-    counts = np.zeros(len(job.design.clock.steps), int)
-    for cell in cells:
-        counts[cell.times] += 1
-    extremes = np.array([(cell.target.min(), cell.target.max()) for cell in cells], float).ravel()
-    status = job.rules.status(extremes, counts.sum())
-    splits = None if status else job.design.splits(counts)
-    return _Pool(cells, splits, status or (Status.EXPLAINED if splits else Status.TOO_FEW_SAMPLES))
-
-
-def _fit_pooled_fold(job: Training, pool: _Pool, fold: int) -> Any:
-    return (
-        pool.splits and job.predictors(pool.cells, pool.splits, slice(fold, fold + 1), (job.seed, _STREAM))[0]
-    )
-
-
-def _assemble(job: Training, pool: _Pool, *folds: Predictor) -> Array:
-    return boxed(job.model(pool.cells, pool.splits, folds) if pool.splits else CellModel(status=pool.status))
+def _fit_cell(
+    job: Training, cells: list[Samples], splits: Splits, season: Season, key: tuple[int, ...]
+) -> CellModel:
+    return job.model(cells, splits, job.learn(cells, splits, range(len(splits.trains)), key), season)

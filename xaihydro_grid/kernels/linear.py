@@ -1,7 +1,7 @@
 """Linear models: least squares, predictions and Shapley values.
 
 The *moments* of some rows are an array with a column for each feature and then the target. Its rows are
-the sums of centred products (below the diagonal only), then the means, and then the count.
+the sums of centred products (below the diagonal only), then the means, the total weight, and the count.
 """
 
 import numpy as np
@@ -12,55 +12,54 @@ from .jit import Array, kernel, summing_kernel
 _MIN_OWN_VARIANCE = 1e-7
 #: One row is too short for vector instructions, so this many are taken end to end.
 _ROWS_AS_ONE = 16
+_WEIGHT, _COUNT = -2, -1
 
 
 @summing_kernel
-def _mean(values: Array) -> float:
-    first, total = np.float64(values[0]), 0.0
-    for r in range(len(values)):
-        total += values[r] - first  # so that the mean of a constant is exactly that constant
-    return float(first + total / len(values))
-
-
-@summing_kernel
-def _merge(centred: Array, means: Array, moments: Array) -> None:
-    """Add (column, row) values, less their ``means``, to ``moments``. See Chan, Golub and LeVeque (1983)."""
-    n, count = centred.shape
-    share = count / (moments[-1, 0] + count)
+def _merge(columns: Array, weights: Array, moments: Array) -> None:
+    """Add (column, row) values to ``moments``, overwriting them. See Chan, Golub and LeVeque (1983)."""
+    (n, count), weight, means = columns.shape, weights.sum(), np.empty(len(columns))
+    for i in range(n):
+        first, total = columns[i, 0], 0.0
+        for r in range(count):
+            total += weights[r] * (columns[i, r] - first)  # so that a constant's mean is exactly itself
+        means[i] = mean = first + total / weight
+        for r in range(count):
+            columns[i, r] -= mean
+    share = weight / (moments[_WEIGHT, 0] + weight)
     for i in range(n):
         for j in range(i + 1):
             product = 0.0
             for r in range(count):
-                product += centred[i, r] * centred[j, r]
+                product += weights[r] * columns[i, r] * columns[j, r]
             apart = (means[i] - moments[n, i]) * (means[j] - moments[n, j])
-            moments[i, j] += product + apart * share * moments[-1, 0]
+            moments[i, j] += product + apart * share * moments[_WEIGHT, 0]
     for i in range(n):
         moments[n, i] += share * (means[i] - moments[n, i])
-    moments[-1, 0] += count
+    moments[_WEIGHT, 0] += weight
 
 
 @kernel
-def add_moments(rows: Array, target: Array, times: Array, trains: Array, moments: Array) -> None:
-    """Add to each fold's ``moments`` the rows whose times are in its part of the mask ``trains``."""
+def add_moments(
+    rows: Array, target: Array, times: Array, weights: Array, trains: Array, moments: Array
+) -> None:
+    """Add rows to each fold's ``moments``, as often as ``trains`` counts them. ``weights`` may be empty."""
     n = rows.shape[1]
-    memory, means, chosen = np.empty((n + 1) * len(rows)), np.empty(n + 1), np.empty(len(rows), np.uint64)
+    memory, chosen, own = np.empty((n + 1) * len(rows)), np.empty(len(rows), np.uint64), np.empty(len(rows))
     for fold in range(len(trains)):
-        count = 0
+        count = repeated = 0
         for row in range(len(rows)):
-            chosen[count] = row
-            count += trains[fold, times[row]]
-        if not count:
-            continue
-        centred = memory[: (n + 1) * count].reshape(n + 1, count)
+            repeats = trains[fold, times[row]]
+            chosen[count], own[count] = row, repeats * (weights[row] if len(weights) else 1.0)
+            count, repeated = count + (repeats > 0), repeated + repeats
+        columns = memory[: (n + 1) * count].reshape(n + 1, count)
         for r in range(count):
-            centred[n, r] = target[chosen[r]]
+            columns[n, r] = target[chosen[r]]
             for j in range(n):
-                centred[j, r] = rows[chosen[r], j]
-        for j in range(n + 1):
-            means[j] = mean = _mean(centred[j])
-            for r in range(count):
-                centred[j, r] -= mean
-        _merge(centred, means, moments[fold])
+                columns[j, r] = rows[chosen[r], j]
+        if count:
+            _merge(columns, own[:count], moments[fold])
+            moments[fold, _COUNT, 0] += repeated
 
 
 @kernel
@@ -98,10 +97,12 @@ def solve(moments: Array, penalty: float, least_spread: Array) -> Array:
     Unless ``least_spread`` is empty, the penalty is on standardised coefficients.
     """
     n = moments.shape[2] - 1
-    terms, penalties = np.empty((len(moments), n + 1)), np.full(n, penalty)
+    terms, penalties = np.empty((len(moments), n + 1)), np.empty(n)
     for fold in range(len(moments)):
+        weight = moments[fold, _WEIGHT, 0]
+        penalties[:] = penalty * weight / moments[fold, _COUNT, 0]  # as if the weights had a mean of one
         for j in range(len(least_spread)):
-            penalties[j] = penalty * max(moments[fold, j, j] / moments[fold, -1, 0], least_spread[j] ** 2)
+            penalties[j] *= max(moments[fold, j, j] / weight, least_spread[j] ** 2)
         terms[fold, n] = _solve_fold(moments[fold], penalties, terms[fold, :n])
     return terms
 

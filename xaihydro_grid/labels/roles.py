@@ -7,6 +7,8 @@ import xarray as xr
 
 #: The roles whose values can be averaged over cells or times.
 AMOUNTS = ("amount", "attribution")
+#: The values of the attribute ``per`` on statistics over many cells.
+POOLED = ("grid", "region")
 
 #: Cubes of format 1 store no roles, so those of their variables that are not plain amounts are listed.
 _FORMAT_1_ROLES = {

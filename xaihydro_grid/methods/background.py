@@ -91,7 +91,7 @@ class BackgroundMethod(Method):
             background = Background(
                 cell.record if own else cell.reference,
                 name == "tree_path" or cell.reference_is_shared,
-                own,
+                own and not cell.pooled,
                 few,
             )
             return cell.each_model(lambda model, index: compute(model, cell.rows(index), background))

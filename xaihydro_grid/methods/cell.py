@@ -3,16 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..kernels.batches import as_slice
 from ..kernels.jit import Array
 from ..models.base import Groups, Predictor, Traits
-from ..models.fitted import Fitted
+from ..models.fitted import Fitted, Joined, When
 
 PerRow = TypeVar("PerRow", Array, tuple[Array, ...])
+
+#: Standard errors leave out each of so many blocks of time in turn, and each of so many groups of places.
+JACKKNIFE_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,16 @@ class Setup:
     training_positions: Array
     #: Whether the model came from ``fit``, so that it can be fitted again.
     can_relearn: bool = False
+    #: Each time's window of years, for a model that has them.
+    windows: Array | None = None
+    #: Whether statistics are taken over the rows of many cells.
+    pools_cells: bool = False
+
+    def when(self, times: Array) -> When:
+        """Where some positions on the time axis lie in the model's training."""
+        return When(
+            self.training_positions.take(times), times if self.windows is None else self.windows.take(times)
+        )
 
     @property
     def n_times(self) -> int:
@@ -55,6 +68,15 @@ class Setup:
         return [[column] for column in range(len(self.features))]
 
 
+class Pooled(NamedTuple):
+    """What sets the rows of a region apart from those of a cell."""
+
+    #: Each row's compact group of places.
+    places: Array
+    #: The rows whose quantiles curves are drawn at, which stay while a group is left out.
+    probed: Array
+
+
 @dataclass(eq=False)
 class Cell:
     """One cell, as one method sees it. Its arrays are shared, so leave them unchanged."""
@@ -69,28 +91,38 @@ class Cell:
     #: All the cell's usable rows, whatever ``where`` chose, and their positions on the time axis.
     record: Array
     record_times: Array
-    fitted: Fitted | None
+    fitted: Fitted | Joined | None
     #: The seed, the method and the cell's labels.
     key: tuple[int, ...]
     #: The background rows, where they come from outside the cell's record, and whether all cells share them.
     reference: Array | None = None
     reference_is_shared: bool = False
     #: For methods that ask: the model refitted with each feature in turn shuffled.
-    relearned: Sequence[Fitted] = ()
+    relearned: Sequence[Fitted | Joined] = ()
     #: Where the rows of several cells were joined into one: how many the first one gave.
     rows_per_cell: int | None = None
+    #: For ``explain(per=)``, where X holds a region's cells in turn, and the record a sample of them.
+    pooled: Pooled | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """A random stream of this cell and method alone."""
         return np.random.default_rng(self.key)
 
+    def jackknife_groups(self) -> list[Array]:
+        """Each row's block of time and its group of places, numbered from 0, where there are several."""
+        _, rank, counts = np.unique(self.times, return_inverse=True, return_counts=True)
+        edges = np.linspace(0, len(self.X), min(JACKKNIFE_GROUPS, len(counts)) + 1).astype(int)
+        blocks = np.searchsorted(edges, np.cumsum(counts) - counts, side="right")[rank]
+        found = [np.unique(groups, return_inverse=True)[1] for groups in [blocks, *(self.pooled or ())[:1]]]
+        return [groups for groups in found if groups.any()]
+
     def rows(self, index: Array) -> Array:
         """``X[index]`` for increasing positions, without a copy when they have no gap."""
         return self.X if len(index) == len(self.X) else self.X[as_slice(index)]
 
     def each_model(
-        self, compute: Callable[[Predictor, Array], PerRow], fitted: Fitted | None = None
+        self, compute: Callable[[Predictor, Array], PerRow], fitted: Fitted | Joined | None = None
     ) -> PerRow:
         """Call ``compute(model, index)`` for the rows ``X[index]`` that each model answers for.
 
@@ -101,14 +133,14 @@ class Cell:
             return compute(*parts[0])
         return join_rows([compute(model, index) for model, index in parts], [index for _, index in parts])
 
-    def models(self, fitted: Fitted | None = None) -> list[tuple[Predictor, Array]]:
+    def models(self, fitted: Fitted | Joined | None = None) -> list[tuple[Predictor, Array]]:
         """Each model, with the positions in ``X`` of the rows that it answers for."""
         fitted = fitted or self.fitted
         if fitted is None:
             raise ValueError("This method used the model, but declared needs_model = False.")
-        return fitted.split(self.setup.training_positions.take(self.times))
+        return fitted.split(self.setup.when(self.times))
 
-    def predict(self, rows: Array, fitted: Fitted | None = None) -> Array:
+    def predict(self, rows: Array, fitted: Fitted | Joined | None = None) -> Array:
         """Predict a changed copy of ``X``, row for row."""
         return self.each_model(lambda model, index: model.predict(rows[index]), fitted)
 

@@ -32,7 +32,7 @@ def categorical_attrs(columns: Sequence[int], setup: Setup) -> dict[str, str | f
 
 def probe_values(cell: Cell, count: int, classes: Sequence[int], option: str) -> Array:
     """Up to ``count`` distinct values of each feature, as (feature, value), padded with NaN."""
-    ordered = np.sort(np.ascontiguousarray(cell.X.T), axis=1)
+    ordered = np.sort(np.ascontiguousarray((cell.pooled.probed if cell.pooled else cell.X).T), axis=1)
     for column in classes:
         if (n_classes := 1 + np.count_nonzero(np.diff(ordered[column]) > 0)) > count:
             raise ValueError(

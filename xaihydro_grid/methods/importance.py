@@ -103,7 +103,8 @@ class Importance(Method):
         outputs = [Output("importance", dims, "importance", axes=axes, attrs=attrs)]
         if not set(names).isdisjoint(CLASS_MEASURES):
             outputs.append(Output("importance_null", dims, "importance expected by chance", "1", axes))
-        if not set(names).isdisjoint(MODEL_FREE if self.shifts else CORRELATIONS):
+        # Shifts in time say nothing of rows from many places.
+        if not setup.pools_cells and not set(names).isdisjoint(MODEL_FREE if self.shifts else CORRELATIONS):
             outputs.append(
                 Output("importance_p", dims, "p-value of the importance", "1", axes, role="p-value")
             )
@@ -115,9 +116,9 @@ class Importance(Method):
             cell.X,
             cell.target,
             [name for name in names if name in MODEL_FREE],
-            steps=setup.steps[cell.times],
-            steps_per_year=setup.steps_per_year,
-            shifts=self.shifts,
+            steps=np.arange(len(cell.X)) if cell.pooled else setup.steps[cell.times],
+            steps_per_year=None if cell.pooled else setup.steps_per_year,
+            shifts=0 if cell.pooled else self.shifts,
         )
         table = np.full((3, len(names), len(setup.features)), np.nan)
         with_model = ModelMeasures(cell, *self._parts()) if len(results) < len(names) else None

@@ -52,6 +52,10 @@ class PDP(Method):
 
     def outputs(self, setup: Setup) -> list[Output]:
         feature_columns(self, [*(self.features or ()), *(self.pair or ())], setup)
+        if self.ice and setup.pools_cells:
+            raise ValueError(
+                'PDP(ice=True) draws each row at its own cell\'s points, so it needs per="cell".'
+            )
         dims, axes, units = ("feature", "pdp_point"), {"pdp_point": range(self.points)}, setup.target_units
         attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
         outputs = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -13,9 +12,6 @@ from ..kernels.jit import Array
 from ..kernels.losses import LOSSES, Sums, block_sums
 from .base import Method, Output, Result, check_choice, check_count, feature_columns
 from .cell import Cell, Setup
-
-#: Contiguous blocks of time, whose differences give the standard error.
-TIME_BLOCKS = 10
 
 
 @dataclass(frozen=True)
@@ -72,26 +68,31 @@ class PermutationImportance(Method):
 
     def __call__(self, cell: Cell) -> Result:
         groups, n_rows = list(self._groups(cell.setup).values()), len(cell.X)
-        n_blocks = min(TIME_BLOCKS, n_rows)
-        starts = np.linspace(0, n_rows, n_blocks + 1).astype(int)
-        rise = np.zeros((1 + n_blocks, len(groups)))
+        partitions = cell.jackknife_groups()
+        sizes = [partition.max() + 1 for partition in partitions]
+        rise = np.zeros((1 + sum(sizes), len(groups)))
         for part in batches(self.repeats, n_rows * len(groups), HELD_VALUES):
             # The first alternative is the row itself, so an unused feature scores exactly zero.
             donors = np.tile(np.arange(n_rows, dtype=np.int32), (1 + part.stop - part.start, 1))
             cell.rng.permuted(donors[1:], axis=1, out=donors[1:])
             predictions = cell.predict_replaced(cell.X, donors.T[..., None], groups)
-            losses = self._losses(predictions.reshape(n_rows, -1), cell.target, starts).reshape(
+            losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions).reshape(
                 len(rise), -1, len(groups)
             )
             rise += (losses[:, 1:] - losses[:, :1]).sum(axis=1) / self.repeats
 
         assert cell.fitted is not None
         importance = rise[0]
+        # The jackknife. Over time and space its variances add, which errs on the safe side.
+        without = np.split(rise[1:], np.cumsum(sizes))[:-1]
         error = np.sqrt(
-            (n_blocks - 1) * rise[1:].var(axis=0) * cell.fitted.variance_inflation
-        )  # the jackknife
+            sum((len(each) - 1) * each.var(axis=0) for each in without) * cell.fitted.variance_inflation
+        )
+        error = error + np.full_like(importance, 0 if sizes else np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p_value = np.where(importance == 0, 1, special.stdtr(n_blocks - 1, -importance / error))
+            p_value = np.where(
+                importance == 0, 1, special.stdtr(min(sizes, default=2) - 1, -importance / error)
+            )
         return {
             "permutation_importance": importance,
             "permutation_importance_se": error,
@@ -101,17 +102,22 @@ class PermutationImportance(Method):
     def predictions_per_row(self, setup: Setup) -> float:
         return self.repeats * len(setup.features) * setup.replacement_cost
 
-    def _losses(self, predictions: Array, target: Array, starts: Array) -> Array:
-        """The loss of each (row, series) prediction over all rows, and then without each block."""
+    def _losses(self, predictions: Array, target: Array, partitions: list[Array]) -> Array:
+        """The loss of each (row, series) prediction over all rows, and then without each group of rows."""
         if callable(self.loss):
-            kept = [np.delete(np.arange(len(target)), slice(*block)) for block in [(0, 0), *pairwise(starts)]]
+            kept = [slice(None), *(groups != k for groups in partitions for k in range(groups.max() + 1))]
             return np.array(
                 [[self.loss(target[rows], series) for series in predictions[rows].T] for rows in kept]
             )
-        centre = float(target.mean())
-        blocks = block_sums(predictions, target, centre, starts)
-        total = blocks.sum(axis=1, keepdims=True)
-        return LOSSES[self.loss](Sums(*np.concatenate([total, total - blocks], axis=1), centre))  # type: ignore[call-arg]
+        centre, parts = float(target.mean()), []
+        for groups in partitions or [np.zeros(len(target), int)]:
+            order = slice(None) if (np.diff(groups) >= 0).all() else np.argsort(groups, kind="stable")
+            parts.append(
+                block_sums(predictions[order], target[order], centre, np.cumsum([0, *np.bincount(groups)]))
+            )
+        total = parts[0].sum(axis=1, keepdims=True)
+        sums = np.concatenate([total, *(total - part for part in parts[: len(partitions)])], axis=1)
+        return LOSSES[self.loss](Sums(*sums, centre))  # type: ignore[call-arg]
 
     def _groups(self, setup: Setup) -> dict[str, list[int]]:
         if isinstance(self.groups, Mapping):

@@ -78,11 +78,11 @@ class Rescaled(Adapter):
     scale: Array | None = None
     target_scale = 1.0
 
-    def _choose_units(self, X: Any, y: Array) -> None:
+    def _choose_units(self, X: Any, y: Array, weights: Array | None) -> None:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
-        self._choose_units(X, y)
+        self._choose_units(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         self.estimator.fit(self._input(X), self._target(y), **weights)
         return self

@@ -27,6 +27,8 @@ class Traits:
     classifier: bool = False
     #: The columns that the model reads as classes rather than amounts.
     categorical: tuple[int, ...] = ()
+    #: The parameters that a search chooses, each with the names of its values unless those are numbers.
+    searched: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def exact(self) -> bool:

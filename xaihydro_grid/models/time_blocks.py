@@ -9,6 +9,9 @@ from ..kernels.jit import Array
 
 #: Dealt blocks have twice as many gaps, and are given up if that costs half the training times.
 _WORTH_KEEPING = 0.5
+#: A bootstrap's blocks are long, to keep the data's memory. So few make intervals too narrow, by about
+#: as much as drawing three fewer widens them.
+_BLOCKS, _DRAWN = 16, 13
 
 
 def hold_out(steps: Array, n_folds: int, gap: int, contiguous: bool = False) -> tuple[Array, Array]:
@@ -59,3 +62,10 @@ class TimeBlocks:
             held_out, trains = hold_out(steps, self.n_splits, gap := gap // 2)
         for fold in range(self.n_splits):
             yield np.flatnonzero(trains[fold, place]), np.flatnonzero(held_out[place] == fold)
+
+
+def resample(n_times: int, rng: np.random.Generator) -> Array:
+    """How often each time is drawn, in blocks that wrap round the record."""
+    length = max(1, round(n_times / _BLOCKS))
+    starts = (n_times * rng.random(round(_DRAWN / _BLOCKS * n_times / length))).astype(int)
+    return np.bincount((starts[:, None] + np.arange(length)).ravel() % n_times, minlength=n_times)

@@ -4,6 +4,7 @@ from .attributions import beeswarm, dependence
 from .diagnostics import residuals
 from .effects import ale, ice, pdp, pdp_pair
 from .hovmollers import hovmoller
+from .lagged import lags
 from .local import lime, waterfall
 from .maps import map
 from .rankings import importance, measures
@@ -15,6 +16,7 @@ __all__ = [
     "hovmoller",
     "ice",
     "importance",
+    "lags",
     "lime",
     "map",
     "measures",

@@ -11,14 +11,14 @@ from matplotlib.lines import Line2D
 from ..labels.roles import with_usual_names
 from . import labels
 from .colors import BLUE, color_scale
-from .panels import colorbar, new_axes, tidy, zero_line
-from .sampling import area_weights, pick, quantiles, sample, take
+from .panels import colorbar, legend, new_axes, tidy, zero_line
+from .sampling import area_weights, cell_dims, pick, quantiles, sample, take
 
 MAX_CELLS = 2000
 CORRELATED = 0.5  # xaiHydro's rule: above this, prefer ALE to partial dependence
 _NAMES = {"ale": "Accumulated local effect", "pdp": "Partial dependence"}
 _LEAST_COVER = 0.05  # of the region; where fewer cells reach, a summary would speak for too few
-_SINGLE_CURVES = 40
+_SINGLE_CURVES, _NAMED_REGIONS = 40, 10
 
 
 def ale(
@@ -29,7 +29,7 @@ def ale(
     One cell gives its curve. A region gives the median curve, a band for the middle half of its area, and
     some cells' own curves. No cell's curve is extended beyond the values that the cell has seen, and each
     is shifted up or down onto the others, so that the figure shows responses within cells and not
-    contrasts between them.
+    contrasts between them. A cube from ``explain(per=)`` gives each region's own curve and standard error.
 
     Parameters
     ----------
@@ -47,7 +47,7 @@ def ale(
     Line2D
         The cell's curve, or the median.
     """
-    return draw_curves(_cells(cube, "ale", feature, area), "ale", ax)
+    return _curves(cube, "ale", feature, ax, area)
 
 
 def pdp(
@@ -60,7 +60,7 @@ def pdp(
     cube, feature, ax, area
         As for :func:`ale`.
     """
-    return draw_curves(_cells(cube, "pdp", feature, area), "pdp", ax)
+    return _curves(cube, "pdp", feature, ax, area)
 
 
 def ice(
@@ -126,6 +126,41 @@ def draw_pair(cells: xr.Dataset, curves: xr.DataArray, ax: Axes | None = None) -
     return mesh
 
 
+def _curves(
+    cube: xr.Dataset, name: str, feature: str | None, ax: Axes | None, area: xr.DataArray | None
+) -> Line2D:
+    data = pick(take(cube, f"{name.upper()}()", [name, f"{name}_x"], [f"{name}_se"]), "feature", feature)
+    if f"{name}_se" not in data or set(cell_dims(data[name])) - {"region"}:
+        return draw_curves(_cells(cube, name, feature, area), name, ax)
+    data, ax, lines = data.compute(), new_axes(ax), []
+    for region in (
+        [data.isel(region=k) for k in range(data.sizes["region"])] if "region" in data.dims else [data]
+    ):
+        x, y, error = (region[key].values for key in (f"{name}_x", name, f"{name}_se"))
+        label = labels.literal(region["region"].item()) if "region" in data.dims else ""
+        if _is_categorical(data[name], data):
+            lines.append(ax.errorbar(x, y, error, fmt="o").lines[0])
+            lines[-1].set_label(label)
+        else:
+            lines += ax.plot(x, y, lw=2, label=label)
+            ax.fill_between(x, y - error, y + error, color=lines[-1].get_color(), alpha=0.2, lw=0)
+    if 1 < len(lines) <= _NAMED_REGIONS:
+        legend(ax, lines, ncols=1)
+    _name_axes(ax, data, name)
+    labels.describe(ax, _NAMES[name], data.drop_attrs(deep=False), data[name], "± one standard error")
+    return lines[0]
+
+
+def _name_axes(ax: Axes, data: xr.Dataset, name: str) -> None:
+    if name == "ale":
+        zero_line(ax.axhline)
+    ax.set_xlabel(labels.feature_label(data))
+    ax.set_ylabel(
+        labels.with_units("Effect" if name == "ale" else "Prediction", data[name].attrs.get("units"))
+    )
+    tidy(ax)
+
+
 def _cells(cube: xr.Dataset, name: str, feature: str | None, area: xr.DataArray | None) -> xr.Dataset:
     data = pick(take(cube, f"{name.upper()}()", [name, f"{name}_x"], ["max_correlation"]), "feature", feature)
     return sample(data, name, MAX_CELLS, weights=area_weights(cube, area))
@@ -158,18 +193,14 @@ def draw_curves(
             ax.set_xlim(reach)
     if len(x) > 1 and not brief:
         notes.append("median and middle half")
-    if name == "ale":
-        zero_line(ax.axhline)
-    elif "max_correlation" in cells and (
-        share := np.average(cells["max_correlation"] > CORRELATED, weights=weights)
+    if (
+        name == "pdp"
+        and "max_correlation" in cells
+        and (share := np.average(cells["max_correlation"] > CORRELATED, weights=weights))
     ):
         where = f" in {share:.0%} of the region" if len(x) > 1 else ""
         notes.append(f"|r| > {CORRELATED} with another feature{where}: prefer ALE")
-    ax.set_xlabel(labels.feature_label(cells))
-    ax.set_ylabel(
-        labels.with_units("Effect" if name == "ale" else "Prediction", cells[name].attrs.get("units"))
-    )
-    tidy(ax)
+    _name_axes(ax, cells, name)
     if brief:
         labels.set_title(ax, cells["feature"].item(), *notes)
     else:

@@ -30,7 +30,8 @@ def waterfall(
     ax
         The axes to draw on.
     max_features
-        Features beyond this many, the weakest, share one bar.
+        With more features than this, each driver gets one bar for all its lags and windows. Any that are
+        still beyond it, the weakest, share one bar.
 
     Returns
     -------
@@ -44,10 +45,19 @@ def waterfall(
     optional = ["feature_value", "observed", "prediction", f"{method}_order"]
     row = _one_row(take(cube, maker, [method, f"{method}_base"], optional), method)
     values, base = row[method].values.astype(float), float(row[f"{method}_base"])
+    settings, drivers = _settings(row), np.array(axes.drivers(row))
+    is_summed = len(values) > max_features and len(set(drivers)) < len(values)
+    if is_summed:
+        members = {str(name): np.flatnonzero(drivers == name) for name in dict.fromkeys(drivers)}
+        settings = [
+            f"{name} ({len(own)} features)" if len(own) > 1 else settings[own[0]]
+            for name, own in members.items()
+        ]
+        values = np.array([values[own].sum() for own in members.values()])
     order = np.argsort(-abs(values), kind="stable")[:max_features]
-    if f"{method}_order" in row:
+    if f"{method}_order" in row and not is_summed:
         order = order[np.argsort(row[f"{method}_order"].values[order])]
-    names, steps = [_settings(row)[k] for k in order], values[order]
+    names, steps = [settings[k] for k in order], values[order]
     if len(order) < len(values):
         names, steps = [*names, f"{len(values) - len(order)} more"], np.r_[steps, values.sum() - steps.sum()]
     ends = base + steps.cumsum()

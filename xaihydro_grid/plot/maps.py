@@ -32,6 +32,7 @@ def map(
     stipple: xr.DataArray | None = None,
     stipple_label: str | None = None,
     low_skill: xr.DataArray | None = None,
+    min_agreement: float | None = None,
     projection: ccrs.Projection | None = None,
     cmap: str | Colormap | None = None,
     vmin: float | None = None,
@@ -55,6 +56,8 @@ def map(
         and what the legend calls them, by default the field's name.
     low_skill
         A boolean field, such as ``cube.skill.sel(metric="nse") < 0``. True cells are grey.
+    min_agreement
+        For a :func:`~xaihydro_grid.consensus`: dot the cells whose ``agreement`` is below this.
     projection
         A cartopy projection, in place of the one chosen for the region.
     cmap, vmin, vmax
@@ -71,6 +74,11 @@ def map(
     data = layout.fit(data, cells.dims)
     if hasattr(ax, "projection") and not cells.on_earth:
         raise ValueError(f"{data.name!r} has no grid mapping to project it with. Pass plain axes as ax=.")
+    if min_agreement is not None:
+        if "agreement" not in data.coords or stipple is not None:
+            raise ValueError("min_agreement= marks a map from consensus(), in place of stipple=.")
+        stipple = data["agreement"].reset_coords(drop=True) < min_agreement
+        stipple_label = stipple_label or f"agreement under {min_agreement:.0%}"
     masks = {"stipple": stipple, "low_skill": low_skill}
     fields = {name: _on_cells(mask, data, name) for name, mask in masks.items() if mask is not None}
     # Computed together, as they often come from one lazy cube.

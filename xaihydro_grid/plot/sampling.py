@@ -7,7 +7,7 @@ import xarray as xr
 
 from ..labels import axes
 from ..labels.area import cell_weights, known_weights
-from ..labels.roles import with_usual_names
+from ..labels.roles import POOLED, with_usual_names
 from .tiles import Tile, tiles
 
 #: Above this size a lazy cube is sampled from some of its chunks: at least this many bytes and chunks.
@@ -122,6 +122,8 @@ def sample(
     """Up to ``size`` cells of ``data``, or single ``rows``, that have values of ``on``."""
     if size < 1:
         raise ValueError(f"A figure needs at least one row or cell, not {size}.")
+    if data[on].attrs.get("per") in POOLED:  # its values belong to no cell
+        weights = None
     drawn = Sample(data, on, row_dims(data[on]) if rows else cell_dims(data[on]), size, weights)
     partial = data[on].chunks is not None and data.nbytes > READ_BYTES
     pieces = tiles(data, cell_dims(data[on]), join=not partial) if data[on].size else []

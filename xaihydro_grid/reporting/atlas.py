@@ -22,7 +22,7 @@ _CELLS_ACROSS = 500
 class Atlas:
     def __init__(self, digest: Digest) -> None:
         self.digest = digest
-        self.single = int(digest.explained.sum()) == 1
+        self.single = digest.n_explained == 1
         self.has_maps = bool(digest.map_dims) and not self.single
         self.whole = "the area" if digest.by_area else "the cells"
         #: What the statistics of drivers are about.

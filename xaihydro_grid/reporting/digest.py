@@ -9,9 +9,10 @@ import xarray as xr
 from ..analysis.composites import composite
 from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
+from ..grid.designs import REPLICATE
 from ..grid.status import Status, require_explained
 from ..labels import axes
-from ..labels.roles import is_per_row, role_of, with_usual_names
+from ..labels.roles import POOLED, is_per_row, role_of, with_usual_names
 from ..labels.time import steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
@@ -31,6 +32,11 @@ class Digest:
     def __init__(self, cube: xr.Dataset, area: xr.DataArray | None, min_skill: float) -> None:
         areas = area_weights(cube, area) if cube["status"].ndim else None
         cube = with_usual_names(cube)
+        pooled = [name for name, values in cube.items() if values.attrs.get("per") in POOLED]
+        self.regional, cube = (
+            cube[pooled].compute(),
+            cube.drop_vars(pooled).drop_dims("region" if pooled else (), errors="ignore"),
+        )
         cube = _with_time_axis(
             cube.drop_vars([n for n, v in cube.items() if is_per_row(v) and role_of(v) == "curve"])
         )
@@ -123,6 +129,11 @@ class Digest:
             self.maps.coords.update({dim: values[dim].variable for dim in rest})
             self.maps[name] = (values.dims, np.zeros(shape, values.dtype), values.attrs)
         self.maps[name].values[tuple(tile[dim] for dim in self.cells)] = values.values
+
+    @property
+    def n_explained(self) -> int:
+        """Cells, however many replicates each has."""
+        return int(self.explained.any([dim for dim in self.cells if dim == REPLICATE]).sum())
 
     @property
     def unmapped_dims(self) -> list[Hashable]:

@@ -31,7 +31,7 @@ _SKILL_SCALE = {"vmin": -1, "vmax": 1, "cmap": "RdBu", "grey": False}
 
 def skill(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if "skill" not in digest.maps:
-        if study.model:
+        if study.model and "skill" not in digest.regional:
             text = "Skill was not measured, so nothing here shows that the model is right."
             yield Finding("Skill", f"{text} Add the method Residuals.", caution=True)
         return

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..grid.provenance import read_provenance
 from ..storage.cube import open_cube
-from . import details, overview, timing
+from . import designs, details, overview, timing
 from .atlas import Atlas
 from .digest import Digest
 from .paragraph import Paragraph
@@ -22,7 +22,8 @@ from .study import Study
 _MARK = '<meta name="generator" content="xaihydro-grid report">'
 _CHAPTERS = {
     "Skill": [overview.skill, overview.coverage],
-    "Drivers": [overview.drivers],
+    "Drivers": [overview.drivers, designs.stability],
+    "Over regions": [designs.regions],
     "Seasons": [timing.seasons],
     "Through the record": [timing.record],
     "Effects": [details.effects, details.dependencies],
@@ -31,7 +32,15 @@ _CHAPTERS = {
     "Residuals": [details.residuals],
     "Importance measures": [details.measures],
 }
-_FIRST_FINDINGS = ("Skill", "Beyond the seasons", "Drivers", "Seasons", "Significance", "Measures")
+_FIRST_FINDINGS = (
+    "Skill",
+    "Beyond the seasons",
+    "Drivers",
+    "Stability",
+    "Seasons",
+    "Significance",
+    "Measures",
+)
 
 
 def report(

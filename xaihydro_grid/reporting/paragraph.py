@@ -12,6 +12,7 @@ from .references import REFERENCES
 from .study import FALSE_DISCOVERIES, Study
 
 _LOSSES = {"nse": "1 − NSE", "kge": "1 − KGE", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
+_UNITS = {"cell": "in each cell", "grid": "to all cells together", "region": "in each region"}
 _BLOCKS = {
     "contiguous": "contiguous folds in time",
     "dealt": "folds of two blocks of time each, placed so that all have the same mean date,",
@@ -51,7 +52,7 @@ class Paragraph:
         return " ".join([*sentences, *self._curves(), *self._closing()])
 
     def _data(self) -> Iterator[str]:
-        study, cells = self.study, counted(int(self.digest.explained.sum()), "cell")
+        study, cells = self.study, counted(self.digest.n_explained, "cell")
         features = study.provenance.get("features", [])
         predictors = f"{counted(len(features), 'predictor')} ({', '.join(features)})"
         period = f", for {study.period}" if study.period else ""
@@ -66,23 +67,47 @@ class Paragraph:
         name, per = self.model.get("name"), self.model.get("per")
         if not self.model:
             yield "No model was fitted."
-        elif per not in ("cell", "grid"):
+        elif not self.study.was_fitted:
             yield f"The model ({name}) was fitted beforehand."
         else:
             settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
-            yield (
-                f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted "
-                f"{'in each cell' if per == 'cell' else 'to all cells together'}"
-            )
+            yield (f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {_UNITS[str(per)]}")
             if self.study.in_sample:
                 yield "on the whole record, so all results are in sample."
+            elif not self.model.get("cv"):
+                yield (
+                    "with no times held out."
+                    if self.model.get("space")
+                    else "to resampled times, and explained the others."
+                )
             else:
                 gap = f" and a gap of {counted(self.model['gap'], 'step')}" if self.model.get("gap") else ""
                 blocks = _BLOCKS[self.model.get("folds", "contiguous")]
                 yield f"with {self.model['cv']} {blocks}{gap};"
                 yield _ANSWERED[self.study.provenance.get("validation", "out of fold")]
-            if self.model.get("standardized"):
-                yield "Its features were standardised."
+            yield from self._design()
+
+    def _design(self) -> Iterator[str]:
+        model = self.model
+        if steps := model.get("neighbours"):
+            side = 2 * steps + 1
+            yield f"Each cell's model was trained on the {side} × {side} cells around it, which shared folds."
+        if years := model.get("window"):
+            yield f"Each run of {counted(years, 'calendar year')} from {model['years'][0]} had its own model."
+        if groups := model.get("space"):
+            yield f"The cells formed {groups} groups in space, each answered by models that had not seen it."
+        if weights := model.get("weights"):
+            yield f"Training rows were weighted{f' by {weights}' * (weights != 'given')}."
+        if model.get("standardized"):
+            yield "Its features were standardised."
+        if count := model.get("bootstrap"):
+            yield f"The fit was repeated on {count} resamples of blocks of time {self.cite('Künsch, 1989')}."
+        if per := self.study.provenance.get("per"):
+            scope = "the grid" if per == "grid" else "each region"
+            yield (
+                f"Curves, importance and skill were taken over the rows of {scope}, "
+                "with jackknife errors over blocks of time and groups of places."
+            )
 
     def _attrs(self, name: str) -> dict[str, Any]:
         return self.digest.cube[name].attrs if name in self.digest.cube else {}
@@ -171,8 +196,9 @@ class Paragraph:
             )
 
     def _method_residuals(self, options: dict[str, Any]) -> Iterator[str]:
+        where = "" if "per" in self.study.provenance else "in each cell "
         yield (
-            f"Skill was scored in each cell by the NSE {self.cite('Nash and Sutcliffe, 1970')} and "
+            f"Skill was scored {where}by the NSE {self.cite('Nash and Sutcliffe, 1970')} and "
             f"KGE {self.cite('Gupta et al., 2009')}, and the residuals are shown in a panel of four "
             "plots."
         )

@@ -19,6 +19,8 @@ REFERENCES = {
     "modelling. Journal of Hydrology, 377, 80–91.",
     "Islam et al., 2026": "Islam, S., Ali, S. and Kaushal, R. (2026). xaiHydro: Explainable AI Tools for "
     "Hydro-Climate Modelling. R package.",
+    "Künsch, 1989": "Künsch, H. R. (1989). The jackknife and the bootstrap for general stationary "
+    "observations. Annals of Statistics, 17, 1217–1241.",
     "Lundberg and Lee, 2017": "Lundberg, S. M. and Lee, S.-I. (2017). A unified approach to interpreting "
     "model predictions. Advances in Neural Information Processing Systems, 30.",
     "Lundberg et al., 2020": "Lundberg, S. M. et al. (2020). From local explanations to global understanding "

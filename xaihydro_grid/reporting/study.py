@@ -36,7 +36,8 @@ class Study:
         target = self.provenance.get("target") or {}
         self.target = str(target.get("name") or "the target")
         self.units = labels.pretty_units(target.get("units"))
-        self.in_sample = self.model.get("per") in ("cell", "grid") and not self.model.get("cv")
+        self.was_fitted = self.model.get("per") in ("cell", "grid", "region")
+        self.in_sample = self.was_fitted and not any(map(self.model.get, ("cv", "space", "bootstrap")))
 
     @property
     def period(self) -> str:
@@ -56,8 +57,10 @@ class Study:
         observed = self.digest.cube["observed"].attrs if "observed" in self.digest.cube else {}
         name = str(observed.get("long_name", "")).removeprefix("observed").strip() or self.target
         where = labels.selection(self.digest.cube) if self.atlas.single else ""
-        cells = counted(int(self.digest.explained.sum()), "cell")
-        per = {"cell": " per cell", "grid": ", pooled"}.get(self.model.get("per", ""), "")
+        cells = counted(self.digest.n_explained, "cell")
+        per = {"cell": " per cell", "grid": ", pooled", "region": " per region"}.get(
+            self.model.get("per", ""), ""
+        )
         facts = [in_units(name, self.units), self.period, where or cells, self.model.get("name", "") + per]
         return [fact for fact in facts if fact]
 
@@ -65,7 +68,9 @@ class Study:
     def validation(self) -> str:
         if self.in_sample:
             return "These scores are from the training data, so they flatter the model."
-        if self.model.get("cv"):
+        if self.model.get("space"):
+            return "Scores are from places that the model had not seen."
+        if self.was_fitted:
             return _VALIDATION[self.provenance.get("validation", "out of fold")]
         return "The model was fitted elsewhere: scores are fair only if it never saw these data."
 

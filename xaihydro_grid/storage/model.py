@@ -36,6 +36,7 @@ from .zarr_store import HELD_BACK, RECORDS, ROOT
 _FIELDS = ["offset", "size", "crc32"]
 _CHECKSUM = "metadata.sha256"
 _CELLS_PER_FILE = 4096
+_CODES = ("regions", "places")
 _WITH_RECORD = (Status.EXPLAINED, Status.FAILED_FIT)
 
 
@@ -64,7 +65,7 @@ def save_model(
     if not isinstance(model, Model):
         raise TypeError(f"save_model takes a Model, not {type(model).__name__}. Pass it through wrap first.")
     cells = model.cells
-    blocks = Blocks.of(None, [cells], cells.dims, BLOCK_BYTES / _CELLS_PER_FILE)
+    blocks = Blocks.of(None, [cells], cells.dims, BLOCK_BYTES / (_CELLS_PER_FILE if model.is_per_cell else 1))
     models = blocks.cut(cells.variable)
 
     def variables(folder: Path) -> dict[str, xr.Variable]:
@@ -93,6 +94,7 @@ def save_model(
     data = xr.Dataset(variables(Path(RECORDS)), cells.coords, _describe(model)).assign_coords(
         record_field=_FIELDS
     )
+    data = data.assign({name: codes for name in _CODES if (codes := getattr(model, name)) is not None})
     if model.times is not None:
         data = data.assign_coords({model.times.dims[0]: model.times.variable})
     write(
@@ -139,6 +141,8 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
         status, record = data["status"], data["record"]
         if not status.ndim:
             status, record = (array.compute(scheduler="synchronous").chunk() for array in (status, record))
+        searched = tuple((name, tuple(classes)) for name, classes in traits.get("searched", ()))
+        about |= {name: data[name].compute(scheduler="synchronous") for name in _CODES if name in data}
         reader = _Records(source, about["n_features"], tuple(trusted))
         cells = status.drop_attrs(deep=False).copy(
             data=da.map_blocks(
@@ -151,14 +155,21 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
         )
         model = Model(
             cells.rename(None),
-            Traits(**traits | {"categorical": tuple(traits["categorical"])}),
+            Traits(**traits | {"categorical": tuple(traits["categorical"]), "searched": searched}),
             json.loads(data.attrs["provenance"]),
             features and tuple(features),
             times=None if time is None else data[time].reset_coords(drop=True),
             **about,
         )
-    if cells.ndim:
+    if model.is_per_cell and cells.ndim:
         return model
+    if cells.ndim:  # many blocks share each of these models, so it is read in a task of its own
+        return replace(
+            model,
+            cells=model.cells.copy(
+                data=cells.data.map_blocks(all_ready, meta=boxed(None, (0,) * cells.ndim))
+            ),
+        )
     return replace(
         model, cells=cells.copy(data=all_ready(cells.compute(scheduler="synchronous").values)).rename(None)
     )
@@ -168,8 +179,9 @@ def _fits_the_same(
     models: da.Array, n_features: int | None, trusted: tuple[str, ...], data: xr.Dataset, written: Written
 ) -> bool:
     """Fit one finished cell again, and compare it with its record."""
-    records, (group,) = _Records(written.folder, n_features, trusted), groups(data)
-    for region in written.regions(0, group):
+    records = _Records(written.folder, n_features, trusted)
+    number, group = next(item for item in enumerate(groups(data)) if "status" in item[1])
+    for region in written.regions(number, group):
         stored = records.readers(*(written.read(name, group[name], region) for name in ("status", "record")))
         for place, earlier in np.ndenumerate(stored):
             if earlier.pending:

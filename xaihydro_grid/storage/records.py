@@ -15,7 +15,7 @@ from ..kernels.trees.structure import IN_SET, NODE, Coding, Trees
 from ..models.base import Predictor
 from ..models.black_box import BlackBox
 from ..models.composed import Mean, Transformed
-from ..models.fitted import Fitted
+from ..models.fitted import NOBODY, Fitted
 from ..models.linear import Linear
 from ..models.links import LINKS, Linked
 from ..models.seasons import DAYS, HOURS, MONTHS, Pause
@@ -30,6 +30,9 @@ _MAX_TIMES = 10**8
 def to_record(fitted: Fitted, trusted: Collection[str] = ()) -> bytes:
     writer = _Writer(trusted)
     header: Entry = {"folds": list(map(writer.predictor, fitted.folds)), "season": plain(fitted.season)}
+    header |= {
+        name: plain(value) for name in ("windows", "places", "choices") if (value := getattr(fitted, name))
+    }
     header["held_out"] = None if fitted.held_out is None else writer.array(fitted.held_out, "i2")
     return b"".join([json.dumps(header).encode(), b"\n", writer.body])
 
@@ -43,13 +46,16 @@ def from_record(record: bytes, n_features: int | None, trusted: Collection[str] 
         held_out = _between_edges(header["edges"])
     else:
         held_out = None if header["held_out"] is None else reader.array(header["held_out"], "i2")
-    is_whole = (
-        len(folds) == 1 if held_out is None else held_out.min() >= -1 and 0 < held_out.max() == len(folds) - 1
+    windows, places = (tuple(map(int, header.get(name, ()))) for name in ("windows", "places"))
+    size, rest = divmod(len(folds), len(places) or 1)
+    is_whole = not rest and len(windows) in (0, size) and min(windows, default=0) >= 0
+    is_whole &= (
+        bool(windows) or size == 1 if held_out is None else NOBODY <= held_out.min() <= held_out.max() < size
     )
     _require(is_whole, "a fold is missing")
     season = tuple(Pause(*map(int, pause)) for pause in header.get("season", ()))
     _require(all(pause.cycle in (MONTHS, DAYS, HOURS) for pause in season), "its season is unknown")
-    return Fitted(folds, held_out, season)
+    return Fitted(folds, held_out, season, windows, places, tuple(map(dict, header.get("choices", ()))))
 
 
 def _between_edges(edges: list[int]) -> Array | None:

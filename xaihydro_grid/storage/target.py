@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import xarray as xr
 
+from ..grid.outputs import COUNTS
 from ..grid.provenance import FORMAT_VERSION
 from ..grid.status import require_explained
 from .blocks import count_blocks, regions, streamed, uniform_blocks, write_blocks
@@ -176,7 +177,7 @@ def _require_current(data: xr.Dataset, target: Path, run: Run | None, recheck: R
 
 
 def _require_results(data: xr.Dataset, run: Run) -> None:
-    results = {name: v for name, v in streamed(data).items() if v.dtype.kind == "f"}
+    results = {name: v for name, v in streamed(data).items() if v.dtype.kind == "f" and name not in COUNTS}
     blocks = (staged_array(run, name)[region] for name, v in results.items() for region in regions(v.chunks))
     try:
         require_explained(staged_array(run, "status")[...], blocks)

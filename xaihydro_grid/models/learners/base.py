@@ -1,7 +1,7 @@
 """What every learner is given, and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,6 +25,16 @@ class Samples(NamedTuple):
     target: Array
     #: Each row's position on the time axis.
     times: Array
+    weights: Array | None = None
+
+    def part(self, index: Array | slice) -> "Samples":
+        return Samples(*(None if field is None else field[index] for field in self))  # type: ignore[arg-type]
+
+
+class Learned(NamedTuple):
+    predictor: Predictor
+    #: The parameters that a search chose for it.
+    choice: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +66,16 @@ class Learner(ABC):
         """What its predictors will be."""
 
     @abstractmethod
-    def fit(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Predictor]:
-        """A predictor for each row of the (fold, time) mask ``trains``, from the rows of all ``cells``.
+    def learn(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Learned]:
+        """A predictor for each fold, from the rows of all ``cells``.
 
-        ``key`` seeds whatever is random. A fold's predictor does not depend on which others are asked for.
+        ``trains`` is (fold, time): how often a time counts. The rows' own weights count relative to their
+        mean. ``key`` seeds whatever is random. A fold does not depend on which others are asked for.
         """
+
+    @property
+    def takes_weights(self) -> bool:
+        return True
 
     @abstractmethod
     def rough_seconds(self, n_rows: int) -> float:
@@ -84,14 +99,16 @@ class Learner(ABC):
 
 
 def training_rows(cells: Sequence[Samples], trains: Array) -> Samples:
-    """A new copy of the rows whose times are in the mask ``trains``."""
-    counts = np.cumsum([0, *(np.count_nonzero(trains[cell.times]) for cell in cells)])
+    """A new copy of the rows, each as often as ``trains`` counts its time."""
+    counts = np.cumsum([0, *(trains[cell.times].sum(dtype=int) for cell in cells)])
     rows = np.empty((counts[-1], cells[0].rows.shape[1]), cells[0].rows.dtype)
-    joined = Samples(rows, np.empty(len(rows)), np.empty(len(rows), np.int32))
+    weights = None if cells[0].weights is None else np.empty(len(rows))
+    joined = Samples(rows, np.empty(len(rows)), np.empty(len(rows), np.int32), weights)
     for cell, start, stop in zip(cells, counts, counts[1:], strict=False):
-        chosen = np.flatnonzero(trains[cell.times])
+        chosen = np.repeat(np.arange(len(cell.times)), trains[cell.times])
         for whole, part in zip(joined, cell, strict=True):
-            whole[start:stop] = part.take(chosen, axis=0)
+            if whole is not None and part is not None:
+                whole[start:stop] = part.take(chosen, axis=0)
     return joined
 
 

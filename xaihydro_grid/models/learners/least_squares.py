@@ -1,5 +1,6 @@
 """Least squares and ridge, solved from sums, with no copy of the rows and no library's cost per call."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,10 @@ from ...kernels import linear
 from ...kernels.jit import Array
 from ..base import Predictor, Traits
 from ..linear import Linear
-from .base import LEAST_SPREAD, Learner, Samples, record_spread
+from .base import LEAST_SPREAD, Learned, Learner, Samples, record_spread
 from .library import LibraryLearner
 
-_AS_GIVEN = np.zeros(0)
+_NONE = np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +52,23 @@ class LeastSquares(Learner):
     def rough_seconds(self, n_rows: int) -> float:
         return 2e-5
 
-    def fit(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Predictor]:
+    def learn(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Learned]:
         n_features = cells[0].rows.shape[1]
-        moments = np.zeros((len(trains), n_features + 3, n_features + 1))
-        for rows, target, times in cells:
-            linear.add_moments(rows, np.asarray(target, float), np.asarray(times, np.intp), trains, moments)
-        least_spread = LEAST_SPREAD * record_spread(cells) if self.standardizes else _AS_GIVEN
-        terms = linear.solve(moments, self.penalty, least_spread)
+        moments = np.zeros((len(trains), n_features + 4, n_features + 1))
+        for rows, target, times, weights in cells:
+            given = (
+                np.asarray(target, float),
+                np.asarray(times, np.intp),
+                _NONE if weights is None else weights,
+            )
+            linear.add_moments(rows, *given, trains, moments)
+        terms = linear.solve(
+            moments, self.penalty, LEAST_SPREAD * record_spread(cells) if self.standardizes else _NONE
+        )
         return [
-            Linear(terms[k, :-1], intercept)
-            if intercept == intercept
-            else self.general.fit(cells, trains[[k]], key)[0]
+            self.general.learn(cells, trains[[k]], key)[0]
+            if math.isnan(intercept)
+            else Learned(Linear(terms[k, :-1], intercept))
             for k, intercept in enumerate(terms[:, -1].tolist())
         ]
 

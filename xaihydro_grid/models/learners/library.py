@@ -1,6 +1,7 @@
 """Fitting any estimator through its own ``fit``, and reading the result."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
 from ...kernels.jit import Array
@@ -16,10 +18,10 @@ from ..base import Predictor, Traits
 from ..black_box import BlackBox, as_input
 from ..freezing import freeze
 from ..links import LINKS, Linked
-from ..readers import expected_traits, read_model
+from ..readers import expected_traits, read_model, searches
 from ..tree_builder import build_trees
 from . import units, validation
-from .base import LEAST_SPREAD, Learner, Problem, Samples, record_spread, training_rows
+from .base import LEAST_SPREAD, Learned, Learner, Problem, Samples, record_spread, training_rows
 
 #: A fit that swings this many times wider than its target never reached the target's units.
 _ASTRAY = 10
@@ -33,26 +35,31 @@ class LibraryLearner(Learner):
 
     @cached_property
     def traits(self) -> Traits:
-        return expected_traits(self.estimator, self.problem.features)
+        traits = expected_traits(self.estimator, self.problem.features)
+        return replace(traits, searched=searches.searched(self.estimator))
+
+    @property
+    def takes_weights(self) -> bool:
+        return _weights_keyword(self.estimator) is not None
 
     def rough_seconds(self, n_rows: int) -> float:
         n_trees = 0 if self.traits.kind == "linear" else getattr(self.estimator, "n_estimators", None) or 100
         return 0.005 + 3e-6 * n_trees * n_rows
 
-    def fit(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Predictor]:
+    def learn(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Learned]:
         least_spread = LEAST_SPREAD * record_spread(cells) if self.standardizes else None
         return [self._fit_fold(training_rows(cells, times), least_spread, key) for times in trains]
 
     def has_learned(self, predictor: Predictor, cells: Sequence[Samples]) -> bool:
         if self.standardizes and not self.traits.classifier:  # a network cannot reach a target of 1e-8
-            rows, target, _ = max(cells, key=lambda cell: np.ptp(cell.target))
+            rows, target, *_ = max(cells, key=lambda cell: np.ptp(cell.target))
             sample = slice(None, None, max(1, len(rows) // 64))
             if np.ptp(predictor.predict(rows[sample])) > _ASTRAY * np.ptp(target):
                 return False
         return super().has_learned(predictor, cells)
 
-    def _fit_fold(self, data: Samples, least_spread: Array | None, key: tuple[int, ...]) -> Predictor:
-        estimator, (rows, target, times), chosen = _unfitted(self.estimator), data, None
+    def _fit_fold(self, data: Samples, least_spread: Array | None, key: tuple[int, ...]) -> Learned:
+        estimator, (rows, target, times, weights), chosen = _unfitted(self.estimator), data, None
         if self.traits.classifier:
             classes, codes = np.unique(target, return_inverse=True)
             chosen = 1 if self.problem.target_class is None else self.problem.target_class
@@ -61,24 +68,26 @@ class LibraryLearner(Learner):
                     f"The target has the classes {classes[:8].tolist()}. Choose one with target_class=."
                 )
             if len(classes) == 1 or chosen not in classes:
-                return self._constant((np.count_nonzero(target == chosen) + 0.5) / (len(target) + 1))
+                return Learned(self._constant((np.count_nonzero(target == chosen) + 0.5) / (len(target) + 1)))
             if self._has_xgboost:  # it insists on 0, 1, 2, ...
                 target, chosen = codes, classes.tolist().index(chosen)
         elif self.traits.link == "log" and not target.any():  # the libraries refuse a fold that is all dry
-            return self._constant(float(np.finfo(np.float32).tiny))
+            return Learned(self._constant(float(np.finfo(np.float32).tiny)))
 
         parameters.seed(estimator, key)
         steps = None
         if any(validation.validates(part, len(rows)) for part in parameters.components(estimator)):
             order = np.argsort(times, kind="stable")
             rows, target, steps = rows[order], target[order], self.problem.steps[times[order]]
+            weights = None if weights is None else weights[order]
         estimator = units.in_safe_units(estimator, least_spread)
         if steps is not None:
             estimator = validation.on_time_blocks(estimator, steps, self.problem.gap)
         with _thread_pools().limit(limits=1):
-            estimator.fit(as_input(rows, self._names), target)
+            weighing = {} if weights is None else {_weights_keyword(self.estimator): weights / weights.mean()}
+            estimator.fit(as_input(rows, self._names), target, **weighing)
             model = read_model(estimator, target_class=chosen, is_ours=True).predictor
-        return self._on_declared_link(model)
+        return Learned(self._on_declared_link(model), searches.choice_of(estimator))
 
     def _on_declared_link(self, model: Predictor) -> Predictor:
         """The cube's units were declared from the estimator's parameters, so every cell must keep to them."""
@@ -113,6 +122,19 @@ class LibraryLearner(Learner):
         parts = (part for part in parameters.components(self.estimator) if hasattr(part, "get_params"))
         text = repr([list(part.get_params(deep=False).values()) for part in parts])
         return self.problem.features if any(repr(name) in text for name in self.problem.features) else None
+
+
+def _weights_keyword(estimator: Any) -> Any:
+    """The keyword of its ``fit`` for the rows' weights, or None."""
+    if searches.is_search(estimator):
+        return _weights_keyword(estimator.estimator)
+    if isinstance(estimator, Pipeline):
+        inner = _weights_keyword(estimator[-1])
+        return inner and f"{estimator.steps[-1][0]}__{inner}"
+    given = inspect.signature(estimator.fit).parameters.values()
+    return (
+        "sample_weight" if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in given) else None
+    )
 
 
 def _unfitted(estimator: Any) -> Any:

@@ -4,6 +4,7 @@ Trees get powers of two, which change nothing but rounding. A bare estimator tha
 standardised features. Anything else gets the user's own numbers.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from sklearn.pipeline import Pipeline
 from ...kernels.jit import Array
 from ..adapters import Rescaled
 from ..parameters import booster_library, lightgbm_values
-from ..readers import expected_traits, is_search, lightgbm
+from ..readers import expected_traits, lightgbm
+from ..readers.searches import is_search
 from ..user_code import library_of
 
 _DEPEND_ON_SCALE = ("linear_model", "svm", "neighbors", "neural_network", "kernel_ridge", "gaussian_process")
@@ -77,13 +79,18 @@ class Standardized(Rescaled):
         super().__init__(estimator)
         self.least_spread = least_spread
 
-    def _choose_units(self, X: Any, y: Array) -> None:
+    def _choose_units(self, X: Any, y: Array, weights: Array | None) -> None:
         rows = np.asarray(X)
         mean, spread = np.empty((2, rows.shape[1]))
         for column, values in enumerate(rows.T):
-            known = values[~np.isnan(values)].astype(float) if not np.isnan(values).all() else np.zeros(1)
+            is_known = ~np.isnan(values)
+            known = values[is_known].astype(float) if is_known.any() else np.zeros(1)
+            average = partial(
+                np.average, weights=weights[is_known] if weights is not None and is_known.any() else None
+            )
             offsets = known - known[0]  # so that a static feature is exactly zero
-            mean[column], spread[column] = known[0] + offsets.mean(), offsets.std()
+            mean[column] = known[0] + average(offsets)
+            spread[column] = np.sqrt(average((offsets - average(offsets)) ** 2))
         spread = np.maximum(spread, self.least_spread)
         # With no intercept, a shift would make it another model.
         self.shift = mean if getattr(self.innermost, "fit_intercept", True) else None
@@ -95,7 +102,7 @@ class Standardized(Rescaled):
 class InPowersOfTwo(Rescaled):
     """Raises each range below 1 to just above it. So classes, being whole numbers, stay as they are."""
 
-    def _choose_units(self, X: Any, y: Array) -> None:
+    def _choose_units(self, X: Any, y: Array, weights: Array | None) -> None:
         scale = _power_of_two(_ranges(X), np.inf)
         self.scale = scale if (scale != 1).any() and _takes_any_features(self.innermost) else None
         is_free = not is_classifier(self.estimator) and _takes_any_target(self.innermost)

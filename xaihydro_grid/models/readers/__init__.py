@@ -1,13 +1,12 @@
 """Read any fitted model into its fastest form that gives the library's own predictions."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn import decomposition, impute, preprocessing
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ..adapters import Adapter, Rescaled
@@ -21,6 +20,7 @@ from ..parameters import booster_library, quieten
 from ..user_code import is_instance, library_of
 from . import check, lightgbm, sklearn, xgboost
 from .reading import Reading, predicts_as_library
+from .searches import candidates, is_search
 
 _SCALERS = (
     preprocessing.StandardScaler,
@@ -84,15 +84,10 @@ def read_model(
     )
 
 
-def is_search(estimator: Any) -> bool:
-    """Whether it picks the best of some candidates, and then predicts as that one does."""
-    return is_instance(estimator, "sklearn", "BaseSearchCV") and predicts_as_library(estimator)
-
-
 def expected_traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What reading an estimator will give, told before it is fitted."""
     if is_search(estimator):
-        first, *others = (expected_traits(candidate, features) for candidate in _candidates(estimator))
+        first, *others = (expected_traits(candidate, features) for candidate in candidates(estimator))
         if any(other.link != first.link for other in others):
             raise ValueError(
                 "This search chooses among models with different links, so their attributions would have "
@@ -109,16 +104,6 @@ def expected_traits(estimator: Any, features: Sequence[str]) -> Traits:
     traits = reader.traits(estimator, features)
     is_library_class = library_of(type(estimator)) in ("sklearn", "xgboost", "lightgbm")
     return traits if is_library_class else replace(traits, kind="black box")
-
-
-def _candidates(search: Any) -> Iterator[Any]:
-    """Its estimator with each listed value in turn, and the first of every other list."""
-    grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", {})
-    for grid in [grids] if isinstance(grids, Mapping) else grids:
-        listed = {name: list(values) for name, values in grid.items() if not hasattr(values, "rvs")}
-        first = {name: values[0] for name, values in listed.items()}
-        for change in [{}, *({name: value} for name, values in listed.items() for value in values[1:])]:
-            yield clone(search.estimator).set_params(**clone(first | change, safe=False))
 
 
 def _read(model: Any, missing_value: float) -> Reading:
