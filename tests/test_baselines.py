@@ -64,6 +64,19 @@ def test_raw_values_and_separate_baselines_are_refused(prepare, tmp_path):
     np.testing.assert_allclose(xg.attribute_change(model, X, X + 3).change, 6)
 
 
+def test_baselines_are_checked_on_targets_and_after_a_file(tmp_path):
+    X = xg.predictors(KELVIN, anomalies=True)
+    model = xg.fit(LinearRegression(), X, xg.anomalies(KELVIN))
+    with pytest.raises(ValueError, match="the target holds raw values"):
+        xg.explain(model, X, KELVIN, methods=[xg.Residuals()])
+    for name, data in {"control": KELVIN, "warm": 1.01 * KELVIN}.items():
+        xg.predictors(data, anomalies=True).to_netcdf(tmp_path / name)
+    control, warm = (xr.load_dataarray(tmp_path / name) for name in ("control", "warm"))
+    with pytest.raises(ValueError, match="separate baselines"):
+        xg.attribute_change(model, control, warm)
+    assert xg.attribute_change(model, control.sel(time=PAST), control.sel(time=FUTURE)).change.min() > 2
+
+
 def test_periods_of_one_baseline_show_their_change():
     whole, past = (
         xg.predictors(data, anomalies=True, baseline=PAST) for data in (KELVIN, KELVIN.sel(time=PAST))

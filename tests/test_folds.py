@@ -10,13 +10,15 @@ import xgboost as xgb
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, StackingRegressor
-from sklearn.linear_model import LassoCV, LinearRegression, Ridge, SGDRegressor
+from sklearn.linear_model import LassoCV, LinearRegression, Ridge, SGDClassifier, SGDRegressor
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 import xaihydro_grid as xg
@@ -71,6 +73,33 @@ def test_no_fold_trains_near_the_times_that_it_answers_for(n, n_folds, gap, seed
             or abs(np.flatnonzero(fold_of == fold).mean() - (n - 1) / 2)
             <= n / 2 / max(1, n // n_folds - 1) + 1
         )
+
+
+def test_long_lags_do_not_bring_the_reversal_back():
+    rng = np.random.default_rng(0)
+    rain = noise(rng, 240, 40, freq="MS")
+    X, y = (
+        xg.predictors({"rain": rain}, rolling={"rain": {36: "sum"}}),
+        rain * np.linspace(1, 2, 240)[:, None],
+    )
+    cube = xg.explain(xg.fit(LinearRegression(), X, y), X, methods=[xg.SHAP()]).sel(feature="rain")
+    early, late = (xg.sensitivity(cube.isel(time=part)).mean() for part in (slice(35, 76), slice(-41, None)))
+    assert abs(late - early) < 0.03
+    with pytest.raises(ValueError, match="and gap"):
+        xg.fit(LinearRegression(), X, y, gap=60)
+
+
+def test_rare_and_unbalanced_classes_can_be_validated():
+    rng = np.random.default_rng(0)
+    X = xg.predictors({"a": noise(rng, 200, 1)})
+    X[20:30] += 6
+    flood = 1.0 * (X[..., 0] > 3.5).reset_coords(drop=True)
+    for estimator in (
+        CalibratedClassifierCV(LinearSVC(), cv=3),
+        SGDClassifier(early_stopping=True, class_weight="balanced"),
+    ):
+        chance = xg.fit(estimator, X, flood, cv=None, rng=0).predict(X)
+        assert chance[20:30].mean() > 3 * chance[30:].mean()
 
 
 def test_a_gap_that_would_eat_dealt_folds_leaves_them_contiguous():

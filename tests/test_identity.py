@@ -1,5 +1,6 @@
 """A model is what it was when it was given: frozen, named by its content, and the same in a new process."""
 
+import enum
 import errno
 import functools
 import os
@@ -94,6 +95,97 @@ def test_a_model_is_frozen_with_what_it_refers_to(kind, monkeypatch):
     assert len(digests) == 2
 
 
+DEFAULT, STATE, LOADED = object(), {}, None
+
+
+class PerDay(LinearRegression):
+    def predict(self, rows):
+        return super(PerDay, self).predict(rows) * GAIN * 2  # noqa: UP008
+
+
+class Soil:
+    depth = 1.0
+
+
+class Clay(Soil):
+    pass
+
+
+class Mode(enum.Enum):
+    WET = 1
+
+
+@functools.singledispatch
+def porosity(soil):
+    return 1
+
+
+porosity.register(Soil, lambda soil: 2)
+
+
+def load():
+    global LOADED
+    LOADED = np.arange(3.0)
+
+
+def loading(rows):
+    if LOADED is None:
+        load()
+    return rows @ LOADED
+
+
+def spin_up(rows):
+    STATE["store"] = 2 * rows[:, 0]
+
+
+def scaled(rows, settings, marker):
+    return rows[:, 0] * settings.gain * (1 if marker is DEFAULT else 5)
+
+
+def with_factor(k):
+    def model(rows):
+        nonlocal k
+        k = float(k)
+        return k * rows[:, 0]
+
+    return model
+
+
+CLAY, MODE = Clay(), Mode.WET
+ORDINARY_CODE = {
+    "super": PerDay().fit(X.values[:, 0, 0], y.values[:, 0, 0]),
+    "isinstance": lambda rows: rows[:, 0] * (1 + isinstance(CLAY, Soil)) * porosity(CLAY),
+    "enum": lambda rows: rows[:, 0] * (1 + (MODE is Mode.WET)),
+    "loads": loading,
+    "shared state": lambda rows: spin_up(rows) or STATE["store"],
+    "module and marker": lambda rows: scaled(rows, SETTINGS, DEFAULT) + getattr(SETTINGS, "gain", 0),
+    "nonlocal": with_factor(3),
+}
+
+
+@pytest.mark.parametrize("kind", ORDINARY_CODE)
+def test_a_frozen_model_answers_as_the_original(kind):
+    model, rows = ORDINARY_CODE[kind], X[:, 0, 0]
+    wrapped = xg.wrap(model)
+    found = [each.predict(rows) for each in (wrapped, pickle.loads(pickle.dumps(wrapped)))]
+    np.testing.assert_allclose(found, [getattr(model, "predict", model)(rows.values)] * 2)
+
+
+def test_code_that_a_model_imports_when_called_is_part_of_it(tmp_path, monkeypatch):
+    def model(rows):
+        from physics_of_the_user import melt
+
+        return melt(rows)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = set()
+    for code in ("rows[:, 0]", "5 * rows[:, 0]"):
+        (tmp_path / "physics_of_the_user.py").write_text(f"def melt(rows): return {code}")
+        monkeypatch.delitem(sys.modules, "physics_of_the_user", raising=False)
+        digests.add(xg.wrap(model).provenance["digest"])
+    assert len(digests) == 2
+
+
 def test_a_lazy_fit_is_frozen_too():
     lazy = []
     for power in (1, 2):
@@ -127,7 +219,8 @@ class Handle:
 
 
 @pytest.mark.parametrize(
-    "make", [Handle, lambda k: KNeighborsRegressor().fit(X[:, 0, 0].values, k * y[:, 0, 0].values)]
+    "make",
+    [Handle, with_factor, lambda k: KNeighborsRegressor().fit(X[:, 0, 0].values, k * y[:, 0, 0].values)],
 )
 def test_two_models_never_share_results(make):
     one, two = (xg.wrap(make(k)).predict(X.chunk()) for k in (1, 2))

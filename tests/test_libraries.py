@@ -8,6 +8,7 @@ import pytest
 import xgboost as xgb
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 from support import names, series, table
 
 import xaihydro_grid as xg
@@ -80,6 +81,7 @@ def test_catboost_by_feature_name_and_with_classes(classifies, tmp_path):
         catboost.CatBoostRegressor(20, depth=3),
         catboost.CatBoostRegressor(20, depth=3, early_stopping_rounds=3),
         catboost.CatBoostClassifier(20, depth=3),
+        make_pipeline(catboost.CatBoostClassifier(20, depth=3, class_weights=[1, 1.1])),
         lgb.LGBMRegressor(n_estimators=20, num_threads=4),
         lgb.LGBMRegressor(n_estimators=20, nthread=4, feature_fraction=0.9),
         xgb.XGBRegressor(n_estimators=20, nthread=4),
@@ -95,6 +97,15 @@ def test_fits_are_quiet_and_leave_no_files(estimator, capfd, tmp_path, monkeypat
     assert cube.skill.sel(metric="nse") > 0.2
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("column", [1, "x1"])
+def test_catboost_is_fitted_on_classes(column):
+    rows = series(np.column_stack([ROWS[:, 0], np.arange(300) % 3]))
+    model = xg.fit(
+        catboost.CatBoostRegressor(60, cat_features=[column]), rows, 1.0 * (rows[:, 1] == 1), cv=None
+    )
+    np.testing.assert_allclose(model.predict(rows), rows[:, 1] == 1, atol=0.2)
 
 
 @pytest.mark.parametrize("alias", ["n_jobs", "num_threads", "nthread", "nthreads", "num_thread"])

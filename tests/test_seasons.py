@@ -65,6 +65,14 @@ def test_the_season_is_saved_and_holds_for_references_and_wrapped_models(tmp_pat
     assert xg.explain(model, X[~summer], methods=[xg.SHAP()]).shap.notnull().all()  # asked for on purpose
 
 
+def test_a_pooled_model_knows_each_cells_season(tmp_path):
+    X, y = world("MS", 120)
+    mask = SEASONS["hemispheres"][2](X.time)
+    xg.save_model(xg.fit(LinearRegression(), X, y.where(mask), per="grid"), tmp_path / "model.zarr")
+    model, methods = xg.open_model(tmp_path / "model.zarr"), [xg.SHAP(), xg.SHAP("global", name="here")]
+    xr.testing.assert_equal(*(xg.explain(model, each, methods=methods, rng=0) for each in (X, X.where(mask))))
+
+
 GAPS = {
     "scattered months": ("MS", 48, lambda n, rng: rng.random(n) < 0.25),
     "scattered days": ("D", 730, lambda n, rng: rng.random(n) < 0.6),

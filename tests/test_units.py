@@ -8,12 +8,18 @@ import xgboost as xgb
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import (
+    AdaBoostRegressor,
+    BaggingRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
@@ -34,6 +40,9 @@ TREES = [
         DecisionTreeRegressor(max_depth=4),
     ),
     GridSearchCV(DecisionTreeRegressor(), {"max_depth": [2, 4]}, cv=2),
+    GridSearchCV(Pipeline([("model", Ridge())]), {"model": [DecisionTreeRegressor(max_depth=3)]}, cv=2),
+    BaggingRegressor(DecisionTreeRegressor(max_depth=3), 3),
+    AdaBoostRegressor(n_estimators=2),
 ]
 SCALED = [
     Ridge(20),
@@ -57,7 +66,9 @@ def predicted(estimator, rows, target, **options):
     )
 
 
-@pytest.mark.parametrize("estimator", TREES + SCALED, ids=named)
+@pytest.mark.parametrize(
+    "estimator", [*TREES, *SCALED, xgb.XGBRegressor(booster="gblinear", n_estimators=9)], ids=named
+)
 def test_the_units_of_rain_change_nothing(estimator):
     expected = predicted(estimator, ROWS, TARGET)
     for units in (1e-3, 1 / 86400, 1e-3 / 86400, 1e6):

@@ -11,10 +11,18 @@ from ..methods.base import require_count
 from ..models.fitted import MEAN, NOBODY
 from ..models.seasons import Clock
 from ..models.time_blocks import hold_out, resample
+from .cells import Labels
 
 #: A fold that keeps fewer rows than this to train on makes its cell too short.
 MIN_TRAINING_ROWS = 5
+#: So does one that its gaps leave less than this share of the rows.
+_LEAST_SHARE = 0.1
+_TREND_YEARS = 2.9
 REPLICATE = "replicate"
+
+
+def without_replicates(labels: Labels) -> Labels:
+    return {label: values for label, values in labels.items() if label.name != REPLICATE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +102,8 @@ class Design:
             if counts[times].sum() < self.min_samples or len(times) < (self.n_folds or 1):
                 continue
             fold_of, own = self._split_window(times, (replicate, window))
-            if ((own > 0) @ counts[times].astype(int)).min() < MIN_TRAINING_ROWS:
+            least = max(MIN_TRAINING_ROWS, 0 if self.contiguous else _LEAST_SHARE * counts[times].sum())
+            if ((own > 0) @ counts[times].astype(int)).min() < least:
                 continue
             # A time without a target goes with the block that it lies in.
             spread = np.repeat(fold_of, np.diff(times, append=times[-1] + 1))
@@ -118,7 +127,10 @@ class Design:
             np.ones((1, len(times)), bool),
         )
         if self.n_folds:
-            fold_of, trains = hold_out(steps, self.n_folds, self.gap, self.contiguous)
+            # Windows, and records too short for a trend, have no change for single blocks to reverse.
+            n_years = (steps[-1] - steps[0] + 1) / (self.clock.steps_per_year or 1)
+            is_free = not self.contiguous and (self.windows is not None or n_years < _TREND_YEARS)
+            fold_of, trains = hold_out(steps, self.n_folds, self.gap, None if is_free else self.contiguous)
         if not self.replicates:
             return fold_of, trains
         # One draw serves all folds and all cells. Separate ones would average out, and look too sure.

@@ -16,6 +16,7 @@ from ..models.fitted import Fitted
 from ..models.seasons import Clock, Season
 from .blocks import Block, Slot
 from .cells import cell_keys, failure
+from .designs import without_replicates
 from .inputs import Data
 from .model_grid import CellModel
 from .outputs import FEATURE_VALUE, OBSERVED
@@ -108,6 +109,8 @@ class BlockWork:
         self.status[wanted & ~self.rows.usable.any(axis=1)] = Status.NO_DATA
         self.status[self.chosen.any(axis=1)] = Status.EXPLAINED
         self.keys = cell_keys(given.data.labels, n_cells).tolist()
+        # A cell as the model knew it, before it had replicates.
+        self.home_keys = cell_keys(without_replicates(given.data.labels), n_cells).tolist()
         self._over_time = [any(not o.per_row for o in task.outputs.values()) for task in job.tasks]
         self._shared_references: dict[tuple[int, Season], Array] = {}
 
@@ -144,7 +147,9 @@ class BlockWork:
         job, record, has_gaps = self.job, self.rows.of(index), self.rows.has_gaps[index]
         season: Season = ()
         if job.clock:  # winter is no part of a summer model's record, and must stay out of its background
-            season = (fitted.season if fitted else ()) + self.rows.season(index, job.clock)
+            season = (fitted.season_at(self.home_keys[index]) if fitted else ()) + self.rows.season(
+                index, job.clock
+            )
             record = record.only(job.clock.within(season, record.times)) if season else record
         if record.target is not None and job.target_class is not None:
             record.target = np.where(np.isfinite(record.target), record.target == job.target_class, np.nan)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from ..labels import axes
-from ..labels.baselines import baselines
+from ..labels.baselines import baselines, marked
 from ..labels.time import clock_of, label
 from ..methods.base import require_count
 from ..models.identity import identity
@@ -148,6 +148,7 @@ def fit(
         "regions": layout.regions is not None and int(layout.regions.max()) + 1,
         "space": n_places,
         "bootstrap": bootstrap,
+        "target_baseline": marked(y),
         "weights": weights is not None and str(weights.name or "given"),
     }
     provenance = describe_estimator(estimator) | plain(

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..labels import axes
-from ..labels.baselines import require_same_preparation
+from ..labels.baselines import require_same_preparation, require_same_target
 from ..labels.units import require_same_units
 from ..models.base import Traits
 from ..models.fitted import Fitted
@@ -87,6 +87,7 @@ class ModelGrid:
                 "Leave y out, or train the model on the same numeric codes."
             )
         if inputs.y is not None and self.target_class is None:
+            require_same_target(inputs.y, self.provenance.get("target_baseline", ""))
             require_same_units(str(inputs.y.name or "y"), axes.units(inputs.y), self.units, "the model")
         if REPLICATE in self.cells.dims and REPLICATE not in X.coords:
             X = X.expand_dims({REPLICATE: self.cells[REPLICATE].values}, X.get_axis_num("feature"))

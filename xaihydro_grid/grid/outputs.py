@@ -21,13 +21,13 @@ def declare(methods: Sequence[Method], setup: Setup, target: str | None) -> list
     usual = {
         dim: list(labels)
         for m, outputs in zip(methods, own, strict=True)
-        if not m.name
+        if not m.new_name
         for o in outputs
         for dim, labels in o.axes.items()
     }
     declared = []
     for method, outputs in zip(methods, own, strict=True):
-        named = _renamed(outputs, method.name, usual) if method.name else outputs
+        named = _renamed(outputs, method.new_name, usual) if method.new_name else outputs
         declared.append(
             {o.name: new for o, new in zip(outputs, named, strict=True)}
             | _inputs_kept(outputs, setup, target)

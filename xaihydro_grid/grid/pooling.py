@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import dask
@@ -135,4 +135,19 @@ def _assemble(job: Training, pool: _Pool, *learned: Learned | None) -> Array:
         return boxed(CellModel(status=pool.status or Status.TOO_FEW_SAMPLES))
     cells, clock = pool.without(None), job.design.clock
     season = clock.season_of(count_rows(cells, len(clock.steps)).nonzero()[0])
-    return boxed(job.model(cells, pool.splits, list(filter(None, learned)), season, pool.places))
+    season_of = lru_cache(256)(lambda times: clock.season_of(np.frombuffer(times, cells[0].times.dtype)))
+    own = {
+        cell.key: found
+        for cell in pool.cells
+        if (found := season_of(cell.samples.times.tobytes())) not in ((), season)
+    }
+    return boxed(
+        job.model(
+            cells,
+            pool.splits,
+            list(filter(None, learned)),
+            season=season,
+            places=pool.places,
+            own_seasons=own,
+        )
+    )

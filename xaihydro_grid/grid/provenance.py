@@ -45,7 +45,7 @@ def read_provenance(cube: xr.Dataset) -> dict[str, Any]:
 
 def describe_method(method: Method) -> dict[str, Any]:
     options = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
-    renamed = {"named": name} if (name := options.pop("name")) else {}
+    renamed = {"named": method.new_name} if method.new_name else {}
     return {**plain(options), **renamed, "name": type(method).__name__}
 
 

@@ -19,6 +19,7 @@ from ..labels.units import require_same_units
 from ..models.seasons import Clock
 from .blocks import Block, Blocks, boxed
 from .cells import cell_keys
+from .designs import without_replicates
 from .inputs import Data, Inputs
 from .rows import RowRules
 
@@ -83,7 +84,7 @@ class GridDraw(NamedTuple):
 class _Drawn(NamedTuple):
     data: Data[Any]
     weight: Any
-    #: A pooled model, whose season holds for all cells.
+    #: A pooled model, which knows its cells' seasons.
     model: Any
 
 
@@ -123,9 +124,14 @@ def _draw_block(job: GridDraw, block: Block[_Drawn]) -> _Draw:
     (rules, clock, size, seed), (data, weights, model) = job, block.inputs
     found = rules.read(data, wanted=weights > 0)
     in_season = found.usable.copy()
-    of_model = model[0].fitted.season if model is not None and model[0].fitted else ()
-    for cell in np.flatnonzero(found.has_gaps | bool(of_model)).tolist():
-        (own,) = found.usable[cell].nonzero()
+    fitted, keys = (
+        None if model is None else model[0].fitted,
+        cell_keys(without_replicates(data.labels), block.n_cells),
+    )
+    for cell in np.flatnonzero(
+        found.has_gaps | bool(fitted and (fitted.season or fitted.own_seasons))
+    ).tolist():
+        (own,), of_model = found.usable[cell].nonzero(), fitted.season_at(keys.item(cell)) if fitted else ()
         in_season[cell, own] = clock.within(of_model + found.season(cell, clock), own)
     cells, times = in_season.nonzero()
     rows = found.rows[np.arange(found.usable.shape[1]) < found.usable.sum(axis=1, keepdims=True)]

@@ -77,16 +77,11 @@ class Training:
         return [part for part in parts if len(part.times)]
 
     def model(
-        self,
-        cells: Sequence[Samples],
-        splits: Splits,
-        learned: Sequence[Learned],
-        season: Season,
-        places: tuple[int, ...] = (),
+        self, cells: Sequence[Samples], splits: Splits, learned: Sequence[Learned], **more: Any
     ) -> CellModel:
         predictors, choices = zip(*learned, strict=True)
         fitted = Fitted(
-            predictors, splits.held_out, season, splits.windows, places, choices if choices[0] else ()
+            predictors, splits.held_out, windows=splits.windows, choices=choices if choices[0] else (), **more
         )
         has_learned = any(self.learner.has_learned(predictor, cells) for predictor in predictors)
         return CellModel(fitted, Status.EXPLAINED if has_learned else Status.FAILED_FIT)
@@ -199,4 +194,4 @@ def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
 def _fit_cell(
     job: Training, cells: list[Samples], splits: Splits, season: Season, key: tuple[int, ...]
 ) -> CellModel:
-    return job.model(cells, splits, job.learn(cells, splits, range(len(splits.trains)), key), season)
+    return job.model(cells, splits, job.learn(cells, splits, range(len(splits.trains)), key), season=season)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from . import axes
 from .time import label
@@ -69,7 +70,10 @@ def marked(variable: xr.DataArray) -> str:
 
 def baselines(X: xr.DataArray) -> list[str]:
     """Each feature's baseline as text. Empty if X does not record them."""
-    return axes.feature_labels(X, COORDINATE, [])
+    if COORDINATE not in X.coords or "feature" not in X[COORDINATE].dims:
+        return []
+    labels = X[COORDINATE].variable.compute(scheduler="synchronous")  # joining periods gives it a time axis
+    return axes.as_text(labels.isel({dim: -1 for dim in labels.dims if dim != "feature"}).values)
 
 
 def require_same_preparation(X: xr.DataArray, expected: Sequence[str | None], source: str) -> None:
@@ -84,16 +88,33 @@ def require_same_preparation(X: xr.DataArray, expected: Sequence[str | None], so
             )
 
 
+def require_same_target(y: xr.DataArray, expected: str) -> None:
+    """Refuse a raw target for a model of anomalies."""
+    if expected and not marked(y):
+        raise ValueError(
+            f"The model predicts {_KINDS[Baseline.parse(expected).kind]}, but the target holds raw values. "
+            "Take them with anomalies(). If you did that yourself, "
+            f"pass y.assign_attrs({ATTRIBUTE}={expected!r})."
+        )
+
+
 def require_same_baseline(X: xr.DataArray, reference: xr.DataArray, time: xr.DataArray) -> None:
     """Refuse a reference whose anomalies are its own, as they have lost its difference from X."""
     require_same_preparation(X, baselines(reference), "the reference")
+    if not (baselines(X) and baselines(reference)):
+        return
+    sources = {each[COORDINATE].encoding.get(SOURCE) for each in (X, reference)}
+    # A file does not keep the token. Then two arrays for the same times are taken to be two runs.
+    are_twins = time.name in reference.coords and time.variable.equals(reference[time.name].variable)
+    are_apart = (
+        len(sources) > 1
+        if None not in sources
+        else are_twins and tokenize(X.data) != tokenize(reference.data)
+    )
     for name, ours, theirs in zip(axes.features(X), baselines(X), baselines(reference), strict=False):
-        sources = {each[COORDINATE].encoding.get(SOURCE) for each in (X, reference)} - {None}
         # Two runs may each refer to their own years of a common period, if X goes on beyond them.
         first, _, last = Baseline.parse(ours).period.partition(" to ")
-        is_own = len(sources) > 1 and (
-            "detrended" in ours or first <= label(time, 0) <= label(time, -1) <= last
-        )
+        is_own = are_apart and ("detrended" in ours or first <= label(time, 0) <= label(time, -1) <= last)
         if ours and (ours != theirs or is_own):
             raise ValueError(
                 f"{name!r} has separate baselines in the two periods ({ours}, and {theirs}), which removes "

@@ -120,7 +120,7 @@ def clock_of(time: xr.DataArray) -> Clock:
     lengths = {MONTHS if per_year <= 12 else DAYS: per_year} if per_year > 1 else {}
     if (step := step_of(time)) and step.unit == "second" and step.size < _DAY:
         lengths[HOURS] = _DAY / step.size
-    return Clock(steps, slots, lengths)
+    return Clock(steps, slots, lengths, per_year)
 
 
 def _calendar_seconds(time: xr.DataArray) -> Array:

@@ -71,6 +71,11 @@ class Method(ABC):
 
     name: str | None = field(default=None, kw_only=True)
 
+    @property
+    def new_name(self) -> str | None:
+        """``name``, unless a subclass has an option of its own that is so called."""
+        return self.name if self.__dataclass_fields__["name"] is Method.__dataclass_fields__["name"] else None
+
     @abstractmethod
     def outputs(self, setup: Setup) -> Sequence[Output]:
         """Declare the variables. Options that do not suit ``setup`` are refused here, before any work."""

@@ -33,6 +33,12 @@ def as_input(rows: Array, names: Sequence[Any] | None, categories: Mapping[int, 
     return frame
 
 
+def with_whole_classes(data: Any, columns: Sequence[int | str]) -> Any:
+    """CatBoost refuses classes that are floats."""
+    frame = pd.DataFrame(data)
+    return frame.astype({c if isinstance(c, str) else frame.columns[c]: int for c in columns})
+
+
 @dataclass(frozen=True, eq=False)
 class BlackBox(Predictor):
     #: An estimator, a booster or a function.
@@ -80,9 +86,7 @@ class BlackBox(Predictor):
         if is_instance(model, "lightgbm", "Booster"):
             return model.predict(data, num_threads=1)
         if is_instance(model, "catboost", "CatBoost"):
-            data = pd.DataFrame(data)
-            for column in model.get_cat_feature_indices():  # it refuses classes that are floats
-                data.isetitem(column, data.iloc[:, column].astype(int))
+            data = with_whole_classes(data, model.get_cat_feature_indices())
             return model.predict(
                 data, thread_count=1, **{"prediction_type": "Probability"} if self.classes else {}
             )

@@ -1,7 +1,7 @@
 """A cell's fitted predictors, and which of them answers for each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -39,6 +39,11 @@ class Fitted:
     places: tuple[int, ...] = ()
     #: What a search chose for each predictor.
     choices: tuple[Mapping[str, Any], ...] = ()
+    #: By their keys, the pooled cells whose season is not that of them all.
+    own_seasons: Mapping[int, Season] = field(default_factory=dict)
+
+    def season_at(self, key: int) -> Season:
+        return self.own_seasons.get(key, self.season)
 
     def at(self, place: int) -> "Fitted":
         """The model that never saw a space fold. For a new place, the mean of them all."""

@@ -19,13 +19,13 @@ _PLAIN = (type(None), bool, int, float, complex, bytes, range)
 
 def identity(value: Any) -> str:
     """The same in every process for the same content. A handle counts only by its type."""
-    return Digester().digest(value).hex()
+    return Digester().whole(value)
 
 
 def graph_name(value: Any) -> str:
     """As `identity`, but values that may differ inside a handle never share it."""
     digester = Digester()
-    digest = digester.digest(value).hex()
+    digest = digester.whole(value)
     return uuid.uuid4().hex if digester.met_handle else digest
 
 
@@ -36,6 +36,21 @@ class Digester:
         self.met_handle = False
         #: The value is kept with its digest, so that no other takes its id.
         self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._modules: dict[str, ModuleType] = {}
+        self._words: set[str] = set()
+
+    def whole(self, value: Any) -> str:
+        """With what its code names in the user's modules that it holds, which may bring in more code."""
+        own = self.digest(value)
+        variables: dict[tuple[str, str], bytes] = {}
+        while waiting := {
+            (name, word): item
+            for name, module in self._modules.items()
+            for word, item in user_code.named_in(module, self._words).items()
+            if (name, word) not in variables
+        }:
+            variables |= {key: self.digest((key, item)) for key, item in waiting.items()}
+        return _hashed(own, *sorted(variables.values())).hex()
 
     def digest(self, value: Any) -> bytes:
         if type(value) is str:
@@ -73,7 +88,7 @@ class Digester:
         if type(value) is dict:
             return (part for item in value.items() for part in item)
         if isinstance(value, (type, ModuleType, CodeType, *user_code.METHODS)):
-            return _code_parts(value)
+            return self._code_parts(value)
         if dataclasses.is_dataclass(value) and library_of(type(value)) == "xaihydro_grid":  # not their caches
             return type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))
         if (steady := _steady_parts(value)) is not None:
@@ -86,21 +101,26 @@ class Digester:
             return parts, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
         return *parts[:3], *(items and list(items) for items in parts[3:5])
 
-
-def _code_parts(item: Any) -> tuple[Any, ...]:
-    """File names and line numbers are left out: they change from one notebook session to the next."""
-    if isinstance(item, ModuleType):
-        return (item.__name__,)
-    if isinstance(item, CodeType):
-        return item.co_code, item.co_consts, item.co_names, item.co_varnames, item.co_freevars
-    if isinstance(item, type):
-        return item.__module__, item.__qualname__, is_own(item) and user_code.members_of(item)
-    if not isinstance(item, FunctionType):
-        return tuple(user_code.functions_of(item))
-    if user_code.is_known_by_name(item):
-        return item.__module__, item.__qualname__
-    variables = user_code.globals_of(item), user_code.closure_of(item)
-    return item.__code__, item.__defaults__, item.__kwdefaults__, item.__dict__, *variables
+    def _code_parts(self, item: Any) -> tuple[Any, ...]:
+        """File names and line numbers are left out: they change from one notebook session to the next."""
+        if isinstance(item, ModuleType):
+            self._modules |= {item.__name__: item} if is_own(item) else {}
+            return (item.__name__,)
+        if isinstance(item, CodeType):
+            return item.co_code, item.co_consts, item.co_names, item.co_varnames, item.co_freevars
+        if isinstance(item, type):
+            return (
+                item.__module__,
+                item.__qualname__,
+                is_own(item) and (item.__bases__, user_code.members_of(item)),
+            )
+        if not isinstance(item, FunctionType):
+            return tuple(user_code.functions_of(item))
+        if user_code.is_known_by_name(item):
+            return item.__module__, item.__qualname__
+        self._words |= user_code.uses_of(item.__code__).words
+        variables = user_code.globals_of(item), user_code.closure_of(item), user_code.imports_of(item)
+        return item.__code__, item.__defaults__, item.__kwdefaults__, item.__dict__, *variables
 
 
 def _steady_parts(value: Any) -> tuple[Any, ...] | None:

@@ -36,6 +36,7 @@ class Clock:
     slots: Mapping[int, Array]
     #: The time steps in each of the cycles that these times resolve.
     lengths: Mapping[int, float]
+    steps_per_year: float | None = None
 
     def season_of(self, times: Array) -> Season:
         """The pauses that come back in every year, or day, between these sorted positions."""

@@ -30,7 +30,7 @@ class Sources(NamedTuple):
 def sources_of(data: xr.Dataset) -> Sources:
     """Whatever reads a file must carry its path to the workers, so a walk through the graph meets it."""
     walk = _GraphDigester()
-    digest = walk.digest(data.__dask_graph__()).hex()
+    digest = walk.whole(data.__dask_graph__())
     paths = {Path(text).expanduser().resolve() for text in walk.texts if _is_input(text)}
     return Sources(paths, None if walk.met_handle else digest)
 

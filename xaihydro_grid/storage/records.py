@@ -18,7 +18,7 @@ from ..models.composed import Mean, Transformed
 from ..models.fitted import NOBODY, Fitted
 from ..models.linear import Linear
 from ..models.links import LINKS, Linked
-from ..models.seasons import DAYS, HOURS, MONTHS, Pause
+from ..models.seasons import DAYS, HOURS, MONTHS, Pause, Season
 from ..models.trees import TreeSum
 from .estimators import dump_estimator, load_estimator
 
@@ -31,7 +31,9 @@ def to_record(fitted: Fitted, trusted: Collection[str] = ()) -> bytes:
     writer = _Writer(trusted)
     header: Entry = {"folds": list(map(writer.predictor, fitted.folds)), "season": plain(fitted.season)}
     header |= {
-        name: plain(value) for name in ("windows", "places", "choices") if (value := getattr(fitted, name))
+        name: plain(value)
+        for name in ("windows", "places", "choices", "own_seasons")
+        if (value := getattr(fitted, name))
     }
     header["held_out"] = None if fitted.held_out is None else writer.array(fitted.held_out, "i2")
     return b"".join([json.dumps(header).encode(), b"\n", writer.body])
@@ -53,9 +55,15 @@ def from_record(record: bytes, n_features: int | None, trusted: Collection[str] 
         bool(windows) or size == 1 if held_out is None else NOBODY <= held_out.min() <= held_out.max() < size
     )
     _require(is_whole, "a fold is missing")
-    season = tuple(Pause(*map(int, pause)) for pause in header.get("season", ()))
+    own_seasons = {int(key): _season(pauses) for key, pauses in header.get("own_seasons", {}).items()}
+    choices = tuple(map(dict, header.get("choices", ())))
+    return Fitted(folds, held_out, _season(header.get("season", [])), windows, places, choices, own_seasons)
+
+
+def _season(pauses: list[list[int]]) -> Season:
+    season = tuple(Pause(*map(int, pause)) for pause in pauses)
     _require(all(pause.cycle in (MONTHS, DAYS, HOURS) for pause in season), "its season is unknown")
-    return Fitted(folds, held_out, season, windows, places, tuple(map(dict, header.get("choices", ()))))
+    return season
 
 
 def _between_edges(edges: list[int]) -> Array | None:

@@ -84,7 +84,7 @@ class Learner(ABC):
     @property
     def copies(self) -> float:
         """About how many copies of its training rows one fit holds."""
-        return 3
+        return 6  # as scikit-learn's histogram boosting does, in double precision
 
     def has_learned(self, predictor: Predictor, cells: Sequence[Samples]) -> bool:
         """False for a fit that came out constant, whose attributions would all be zero."""

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from ...kernels.jit import Array
 from .. import parameters
 from ..base import Predictor, Traits
-from ..black_box import BlackBox, as_input
+from ..black_box import BlackBox, as_input, with_whole_classes
 from ..freezing import freeze
 from ..links import LINKS, Linked
 from ..readers import expected_traits, read_model, searches
@@ -48,7 +49,7 @@ class LibraryLearner(Learner):
 
     def learn(self, cells: Sequence[Samples], trains: Array, key: tuple[int, ...]) -> list[Learned]:
         least_spread = LEAST_SPREAD * record_spread(cells) if self.standardizes else None
-        return [self._fit_fold(training_rows(cells, times), least_spread, key) for times in trains]
+        return [self._fit_fold(cells, times, least_spread, key) for times in trains]
 
     def has_learned(self, predictor: Predictor, cells: Sequence[Samples]) -> bool:
         if self.standardizes and not self.traits.classifier:  # a network cannot reach a target of 1e-8
@@ -58,8 +59,17 @@ class LibraryLearner(Learner):
                 return False
         return super().has_learned(predictor, cells)
 
-    def _fit_fold(self, data: Samples, least_spread: Array | None, key: tuple[int, ...]) -> Learned:
-        estimator, (rows, target, times, weights), chosen = _unfitted(self.estimator), data, None
+    def _fit_fold(
+        self, cells: Sequence[Samples], trains: Array, least_spread: Array | None, key: tuple[int, ...]
+    ) -> Learned:
+        estimator, chosen = _unfitted(self.estimator), None
+        rows, target, times, weights = training_rows(cells, trains)
+        if validates := any(
+            validation.validates(part, len(rows)) for part in parameters.components(estimator)
+        ):
+            order = np.argsort(times, kind="stable")
+            rows, target, times, weights = Samples(rows, target, times, weights).part(order)
+            del order
         if self.traits.classifier:
             classes, codes = np.unique(target, return_inverse=True)
             chosen = 1 if self.problem.target_class is None else self.problem.target_class
@@ -75,17 +85,16 @@ class LibraryLearner(Learner):
             return Learned(self._constant(float(np.finfo(np.float32).tiny)))
 
         parameters.seed(estimator, key)
-        steps = None
-        if any(validation.validates(part, len(rows)) for part in parameters.components(estimator)):
-            order = np.argsort(times, kind="stable")
-            rows, target, steps = rows[order], target[order], self.problem.steps[times[order]]
-            weights = None if weights is None else weights[order]
         estimator = units.in_safe_units(estimator, least_spread)
-        if steps is not None:
-            estimator = validation.on_time_blocks(estimator, steps, self.problem.gap)
+        if validates:
+            steps = self.problem.steps.astype(np.int32)[times]
+            estimator = validation.on_time_blocks(estimator, steps, self.problem.gap, self.traits.classifier)
         with _thread_pools().limit(limits=1):
             weighing = {} if weights is None else {_weights_keyword(self.estimator): weights / weights.mean()}
-            estimator.fit(as_input(rows, self._names), target, **weighing)
+            given = as_input(rows, self._names)
+            if parameters.booster_library(estimator) == "catboost":
+                given = with_whole_classes(given, estimator.get_params().get("cat_features") or ())
+            estimator.fit(given, target, **weighing)
             model = read_model(estimator, target_class=chosen, is_ours=True).predictor
         return Learned(self._on_declared_link(model), searches.choice_of(estimator))
 
@@ -138,9 +147,12 @@ def _weights_keyword(estimator: Any) -> Any:
 
 
 def _unfitted(estimator: Any) -> Any:
-    if parameters.booster_library(estimator) == "catboost":  # it copies its parameters, which clone forbids
+    with suppress(RuntimeError):  # CatBoost copies its parameters, which clone forbids
+        if hasattr(estimator, "get_params"):
+            return clone(estimator)
+    if parameters.booster_library(estimator) == "catboost":
         return type(estimator)(**estimator.get_params())
-    return clone(estimator) if hasattr(estimator, "get_params") else copy.deepcopy(estimator)
+    return copy.deepcopy(estimator)
 
 
 @cache

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from ...kernels.jit import Array
 from ..adapters import Rescaled
-from ..parameters import booster_library, lightgbm_values
+from ..parameters import booster_library, lightgbm_values, replace_inside
 from ..readers import expected_traits, lightgbm
 from ..readers.searches import is_search
 from ..user_code import library_of
@@ -23,6 +24,12 @@ from ..user_code import library_of
 _DEPEND_ON_SCALE = ("linear_model", "svm", "neighbors", "neural_network", "kernel_ridge", "gaussian_process")
 #: For these, features are distances, angles or counts, whose values matter as they are.
 _OWN_GEOMETRY = ("precomputed", "haversine", "chi2", "additive_chi2")
+_DEFAULT_TREES = {
+    "AdaBoostRegressor": DecisionTreeRegressor(max_depth=3),
+    "AdaBoostClassifier": DecisionTreeClassifier(max_depth=1),
+    "BaggingRegressor": DecisionTreeRegressor(),
+    "BaggingClassifier": DecisionTreeClassifier(),
+}
 #: Tree libraries take differences of 1e-7 for noise, and XGBoost squares sums of the target in float32.
 _LARGEST_TARGET = 2.0**24
 
@@ -43,16 +50,19 @@ _LIGHTGBM_CURVATURE = {"lambda_l2": 0, "min_sum_hessian_in_leaf": 1e-3}
 
 def in_safe_units(estimator: Any, least_spread: Array | None) -> Any:
     """Our copy of an estimator, ready for any units. Without ``least_spread``, nothing is standardised."""
-    if is_search(estimator):
-        return estimator.set_params(estimator=in_safe_units(estimator.estimator, least_spread))
+    if not hasattr(estimator, "fit") or library_of(type(estimator)) not in ("sklearn", "xgboost", "lightgbm"):
+        return estimator
     if type(estimator) is Pipeline:
         name, last = estimator.steps[-1]
         return estimator.set_params(steps=[*estimator.steps[:-1], (name, in_safe_units(last, None))])
-    if hasattr(estimator, "fit") and library_of(type(estimator)) in ("sklearn", "xgboost", "lightgbm"):
-        if expected_traits(estimator, ()).kind == "trees":
-            return InPowersOfTwo(estimator)
-        if least_spread is not None:
-            return Standardized(estimator, least_spread)
+    if not is_search(estimator) and expected_traits(estimator, ()).kind == "trees":
+        return InPowersOfTwo(estimator)
+    if least_spread is not None and not is_search(estimator):
+        return Standardized(estimator, least_spread)
+    # A search or an ensemble. Powers of two harm none of the trees inside it, its candidates included.
+    if getattr(estimator, "estimator", "") is None and type(estimator).__name__ in _DEFAULT_TREES:
+        estimator.set_params(estimator=clone(_DEFAULT_TREES[type(estimator).__name__]))
+    replace_inside(estimator, lambda inner: in_safe_units(inner, least_spread))
     return estimator
 
 
@@ -60,6 +70,8 @@ def depends_on_scale(estimator: Any) -> bool:
     """Whether it is a linear, kernel, neighbour or network model of scikit-learn, or a search over one."""
     if is_search(estimator):
         return depends_on_scale(estimator.estimator)
+    if booster_library(estimator) == "xgboost":
+        return estimator.booster == "gblinear"
     library, family, *_ = [*type(estimator).__module__.split("."), ""]
     geometry = [getattr(estimator, name, "") for name in ("metric", "kernel")]
     has_own = any(
@@ -70,7 +82,7 @@ def depends_on_scale(estimator: Any) -> bool:
         library == "sklearn"
         and family in _DEPEND_ON_SCALE
         and not has_own
-        and not hasattr(estimator, "estimator")
+        and getattr(estimator, "estimator", None) is None
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier
+from sklearn.utils.class_weight import compute_class_weight
 
 from ...kernels.jit import Array
 from ..adapters import Adapter, Rescaled
@@ -24,16 +25,16 @@ def validates(estimator: Any, n_rows: int) -> bool:
     return hasattr(estimator, "get_params") and (hasattr(estimator, "cv") or _stops_early(estimator, n_rows))
 
 
-def on_time_blocks(estimator: Any, steps: Array, gap: int) -> Any:
+def on_time_blocks(estimator: Any, steps: Array, gap: int, has_classes: bool) -> Any:
     """Our copy of an estimator, for rows at these sorted time steps, with all its validation on blocks."""
     if isinstance(estimator, Rescaled):
-        estimator.estimator = on_time_blocks(estimator.estimator, steps, gap)
+        estimator.estimator = on_time_blocks(estimator.estimator, steps, gap, has_classes)
         return estimator
-    replace_inside(estimator, lambda inner: on_time_blocks(inner, steps, gap))
+    replace_inside(estimator, lambda inner: on_time_blocks(inner, steps, gap, has_classes))
     if not hasattr(estimator, "get_params"):
         return estimator
     if _splits(estimator):
-        estimator.set_params(cv=TimeBlocks(estimator.cv or _FOLDS, steps, gap))
+        estimator.set_params(cv=TimeBlocks(estimator.cv or _FOLDS, steps, gap, has_classes))
     # A search may turn early stopping on, so whatever can stop early is asked again when it is fitted.
     can_stop = booster_library(estimator) or (
         library_of(type(estimator)) == "sklearn" and hasattr(estimator, "n_iter_no_change")
@@ -98,12 +99,10 @@ class StoppedOnBlocks(Adapter):
         """Two blocks, a quarter and three quarters of the way through."""
         fraction: Any = getattr(self.estimator, "validation_fraction", _FRACTION)
         n_folds = max(2, round(len(y) / fraction if fraction >= 1 else 1 / fraction))
-        n_folds = min(n_folds, max(2, len(np.unique(self.steps)) // 2))
-        train, held = list(TimeBlocks(n_folds, self.steps, self.gap).split(y))[n_folds // 2]
-        if is_classifier(self.estimator):  # a class that only the blocks hold must still be learned
-            unseen = ~np.isin(y, y[train])
-            train, held = np.union1d(train, np.flatnonzero(unseen)), held[~unseen[held]]
-        return train, held
+        n_folds = min(n_folds, max(2, (1 + int(np.count_nonzero(np.diff(self.steps)))) // 2))
+        return TimeBlocks(n_folds, self.steps, self.gap, is_classifier(self.estimator)).fold(
+            len(y), y, n_folds // 2
+        )
 
 
 def _best_stage(
@@ -116,6 +115,9 @@ def _best_stage(
         **{"n_iter_no_change": None, "warm_start": True} if boosts else {"early_stopping": False}
     )
     classes = {"classes": np.unique(training[1])} if is_classifier(estimator) else {}
+    if getattr(estimator, "class_weight", None) == "balanced":  # which partial_fit cannot work out
+        balanced = compute_class_weight("balanced", y=training[1], **classes)
+        estimator.set_params(class_weight=dict(zip(classes["classes"], balanced, strict=True)))
     best, lowest, waited = estimator, np.inf, 0
     for done in range(0, most, stride):
         if boosts:

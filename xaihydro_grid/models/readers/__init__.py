@@ -86,6 +86,8 @@ def read_model(
 
 def expected_traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What reading an estimator will give, told before it is fitted."""
+    if isinstance(estimator, Adapter):
+        return expected_traits(estimator.estimator, features)
     if is_search(estimator):
         first, *others = (expected_traits(candidate, features) for candidate in candidates(estimator))
         if any(other.link != first.link for other in others):
