@@ -6,6 +6,7 @@ from abc import ABCMeta
 from functools import cached_property
 from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -84,7 +85,10 @@ class _Freezer:
             items: list[Any] = self._enter(value, [])
             items.extend(map(self.copy, value))
             return items
-        if type(value) is dict:
+        if type(value) in (
+            dict,
+            WeakKeyDictionary,
+        ):  # the cache of singledispatch would not travel to a worker
             pairs: dict[Any, Any] = self._enter(value, {})
             pairs.update({self.copy(k): self.copy(v) for k, v in value.items()})
             return pairs
