@@ -181,7 +181,7 @@ def test_chunks_hold_all_of_time_unless_that_means_reading_everything(
 
 @pytest.mark.parametrize("how", ["renamed over", "copied over", "Zarr, chunks rewritten"])
 def test_a_source_that_was_replaced_gives_its_new_values(how, data, opened, tmp_path):
-    path, new = tmp_path / ("a.zarr" if "Zarr" in how else "a.nc"), data[["pr"]] + 1
+    path, new = tmp_path / ("a.zarr" if "Zarr" in how else "a.nc"), (data[["pr"]] - 1).drop_attrs()
     data[["pr"]].to_zarr(path, consolidated=False) if "Zarr" in how else data[["pr"]].to_netcdf(path)
     earlier = opened(f"uri: {path.name}")  # which stays open
     np.testing.assert_array_equal(earlier.pr, data.pr)

@@ -151,6 +151,15 @@ def on_sphere(lon, lat):
     return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
 
 
+@pytest.mark.parametrize(
+    "name", ["cmip5_noleap_bounds_height.nc", "rotated_pole_hirham.nc", "oisst_packed_zlev.nc"]
+)
+def test_what_we_open_can_be_written_and_opened_again(name, real_data, tmp_path):
+    data = xg.open_dataset(real_data / "awkward" / name)
+    data.to_netcdf(tmp_path / "copy.nc")
+    xr.testing.assert_allclose(xg.open_dataset(tmp_path / "copy.nc"), data)
+
+
 def test_months_since_gives_the_months_that_the_file_also_spells_out(source):
     data = source("months_since_climdiv.nc")
     np.testing.assert_array_equal(100 * data.time.dt.year + data.time.dt.month, data.date)

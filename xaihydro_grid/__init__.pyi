@@ -44,5 +44,6 @@ from .storage.cube import open_cube as open_cube
 from .storage.cube import save as save
 from .storage.model import open_model as open_model
 from .storage.model import save_model as save_model
+from .storage.sources import open_dataset as open_dataset
 
 __version__: str

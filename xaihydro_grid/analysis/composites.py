@@ -8,9 +8,13 @@ import xarray as xr
 from ..grid.blocks import join_time
 from ..kernels.jit import Array
 from ..labels import axes
-from ..labels.align import align, align_cells
+from ..labels.axes import Data
+from ..labels.calendars import DAY
+from ..labels.cf import as_meant
+from ..labels.masks import on_labels
+from ..labels.time import doubt_about, step_of
 from ..models.links import LINKS
-from .fields import Data, along, amounts, labelled
+from .fields import along, amounts, labelled
 
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"], object)
 
@@ -30,9 +34,19 @@ def _means(values: Array, groups: Array) -> Array:
     return group_means(values, groups)[0]
 
 
+def calendar_doubt(time: xr.DataArray, by: str) -> str | None:
+    """Why whole months, or hours, may fall in the wrong group. A day more or less moves no season."""
+    step = step_of(time)
+    return (
+        doubt_about(time) if step and (step.unit == "month" or (by == "hour" and step.size < DAY)) else None
+    )
+
+
 def _by_calendar(values: xr.DataArray, by: str, time: Hashable) -> xr.DataArray:
     if not axes.holds_dates(values[time]):
         raise ValueError(f"{time!r} holds plain numbers, so it has no {by}s. Give it dates.")
+    if doubt := calendar_doubt(values[time], by):
+        raise ValueError(f"{values.name or 'The array'!r} {doubt}.")
     dates = values[time].dt
     groups = dates.month.values % 12 // 3 if by == "season" else getattr(dates, by).values
     labels = _SEASONS[np.unique(groups)] if by == "season" else np.unique(groups)
@@ -41,10 +55,8 @@ def _by_calendar(values: xr.DataArray, by: str, time: Hashable) -> xr.DataArray:
 
 
 def _over_events(values: xr.DataArray, events: xr.DataArray, time: Hashable) -> xr.DataArray:
-    aligned = align(
-        {"data": values, "events": align_cells(events, values, what="The events", dim=time)}, time
-    )
-    return aligned["data"].where(aligned["events"].variable == 1).mean([time], dtype="f8")
+    chosen = on_labels(events, values, what="The mask of events", dim=time, absent=False)
+    return values.where(chosen).mean([time], dtype="f8")
 
 
 def _unexplained(cube: xr.Dataset) -> xr.DataArray:
@@ -82,6 +94,7 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
             f"by must be 'season', 'month', 'hour' or a boolean DataArray of events, not {given}."
         )
     time = axes.time_dim(data, dim)
+    data = as_meant(data, dim=dim)
     series = amounts(data, [time])
     if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= series.keys():
         series.setdefault("residual", _unexplained(data))

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..labels import axes
-from ..labels.align import align, align_cells
+from ..labels.masks import on_labels
 from ..labels.roles import with_usual_names
 from ..models.links import LINKS
 from .drivers import by_driver
@@ -40,13 +40,12 @@ def event_table(cube: xr.Dataset, events: xr.DataArray, *, dim: Hashable | None 
     cube = with_usual_names(cube)
     attribution = field(cube, ("shap", "breakdown"))
     time, base = axes.time_dim(attribution, dim), cube[f"{attribution.name}_base"]
-    shared = align({"cube": base, "events": align_cells(events, base, what="The events", dim=time)}, time)
+    mask = on_labels(events, base, what="The mask of events", dim=time, absent=False)
     dims = [*(d for d in base.dims if d != time), time]
-    mask = shared["events"].variable.set_dims(shared["cube"].sizes).transpose(*dims)
+    mask = mask.set_dims(base.sizes).transpose(*dims)
     # Cell by cell, and only the events' own rows are kept, however large the cube.
     found = np.asarray(np.argwhere(mask.data))
     found = found[np.lexsort(found.T[::-1])]
-    found[:, -1] = base.indexes[time].get_indexer(shared["cube"].indexes[time])[found[:, -1]]
     series = xr.Dataset({"drivers": by_driver(attribution), "base": base.reset_coords(drop=True)})
     series = series.assign({name: cube[name].variable for name in ["observed"] if name in cube})
     rows = series.isel({d: xr.Variable("event", found[:, k]) for k, d in enumerate(dims)}).compute()

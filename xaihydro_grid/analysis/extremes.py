@@ -9,7 +9,7 @@ import xarray as xr
 from ..grid.blocks import join_time
 from ..kernels.jit import Array
 from ..labels import axes
-from ..labels.align import align_cells
+from ..labels.masks import on_labels
 from ..labels.time import time_steps
 from ..methods.base import require_count
 from .fields import field, labelled, periods_of
@@ -119,9 +119,9 @@ def events(
             raise ValueError(f"quantile must lie between 0 and 1, such as 0.99, not {quantile!r}.")
         threshold, low, quantile = np.nan, quantile < 0.5, max(quantile, 1 - quantile)
     elif isinstance(threshold, xr.DataArray):
-        if axes.find_time(threshold) is not None:
+        if (own := axes.time_of(threshold, dim)) is not None and threshold.sizes[own] > 1:
             raise ValueError("The threshold varies in time. Subtract it from the data, and compare with 0.")
-        threshold = align_cells(threshold, values, what="the threshold").variable
+        threshold = on_labels(threshold, values, what="The threshold", dim=dim)
     peaks = xr.apply_ufunc(
         _peaks,
         join_time(values, time),

@@ -3,16 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..labels.axes import Labelled, holds_dates, position
+from ..labels.axes import Labelled, holds_dates
+from ..labels.cf import as_meant, labelled_as_meant
+from ..labels.missing import masked
 from ..labels.regions import categories as categories
 from ..labels.roles import AMOUNTS, role_of, with_usual_names
-
-Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
 ATTRIBUTIONS = ("shap", "breakdown", "contribution")
 #: The attributes that still hold after a reduction. Packing and valid ranges do not.
@@ -20,15 +20,15 @@ _INHERITED = ("units", "long_name", "background", "link", "estimate", "loss", "g
 
 
 def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray:
-    """A DataArray as it is, or the first of ``names`` that a cube holds."""
+    """A DataArray, or the first of ``names`` that a cube holds, as it was meant."""
     if isinstance(data, xr.DataArray):
-        return data
+        return as_meant(data)
     if not isinstance(data, xr.Dataset):
         raise TypeError(f"Expected a cube or a DataArray, not {type(data).__name__}.")
     data = with_usual_names(data)
     for name in names:
         if name in data:
-            return data[name]
+            return masked(labelled_as_meant(data)[name])
     raise ValueError(
         f"The cube has no {names[0]!r}, only {', '.join(map(str, data.data_vars))}. "
         "Add the method to explain(), or pass one variable."
@@ -41,10 +41,11 @@ def amounts(data: Labelled, dims: Sequence[Hashable]) -> dict[Hashable, xr.DataA
     A cube's series are limited to the rows that were explained, so that their means can be compared.
     """
     if not isinstance(data, xr.Dataset):
-        return {field(data).name: data}
+        values = field(data)
+        return {values.name: values}
     found = {
         name: values
-        for name, values in data.data_vars.items()
+        for name, values in as_meant(data).data_vars.items()
         if set(dims) <= set(values.dims) and values.dtype.kind in "fiub" and role_of(values) in AMOUNTS
     }
     if not found:
@@ -114,12 +115,6 @@ def whole(data: xr.DataArray, *dims: Hashable) -> xr.DataArray:
     if data.chunks is None:
         return data
     return data.copy(data=data.variable.chunk(dict.fromkeys(dims, -1)).data, deep=False)
-
-
-def placed_dims(data: Labelled) -> tuple[Hashable, ...]:
-    """The dimensions along which latitude or longitude varies."""
-    positions = (position(data, role) for role in ("latitude", "longitude"))
-    return tuple(dict.fromkeys(dim for found in positions if found is not None for dim in found.dims))
 
 
 def along(

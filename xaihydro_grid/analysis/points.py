@@ -8,7 +8,9 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..labels import axes
-from .fields import Data
+from ..labels.axes import Data
+from ..labels.cf import labelled_as_meant
+from ..labels.places import positions
 
 _KM_PER_DEGREE = 111.2
 _LONE_CELL = 1.0  # degrees: the reach of a cell that has no neighbour to measure it by
@@ -45,12 +47,14 @@ def _among_points(lat: Array, lon: Array, to_lat: float, to_lon: float) -> tuple
 def _locate(data: axes.Labelled, lat: float, lon: float) -> dict[Hashable, int]:
     if not (-90 <= lat <= 90 and np.isfinite(lon)):
         raise ValueError(f"lat={lat}, lon={lon} is not a place. Give degrees, with lat from -90 to 90.")
-    lats, lons = axes.position(data, "latitude"), axes.position(data, "longitude")
-    if lats is None or lons is None:
+    if (found := positions(data)) is None:
         raise ValueError(
             f"Found no latitude and longitude among {', '.join(map(str, data.coords))}. "
             "Add them with assign_coords, or pick the cell with sel."
         )
+    lats, lons = found
+    if lats.isnull().all() or lons.isnull().all():
+        raise ValueError(f"{lats.name!r} and {lons.name!r} hold no position. Pick the cell with sel.")
     if lats.ndim == lons.ndim == 1 and lats.dims != lons.dims:
         index, offsets, spacings = zip(_on_axis(lats.values, lat), _on_axis(lons.values, lon), strict=True)
         fallback = min(spacings) if np.isfinite(spacings).any() else _LONE_CELL
@@ -77,7 +81,7 @@ def nearest(data: Data, *, lat: float, lon: float) -> Data:
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        Anything with latitude and longitude coordinates.
+        Anything with latitude and longitude, or with a grid mapping.
     lat, lon : float
         In degrees. Longitude wraps, so -10 and 350 are the same. A place well outside the grid is refused.
 
@@ -86,6 +90,7 @@ def nearest(data: Data, *, lat: float, lon: float) -> Data:
     xarray.Dataset or xarray.DataArray
         ``data`` at that cell.
     """
+    data = labelled_as_meant(data)
     return data.isel(_locate(data, lat, lon))
 
 
@@ -125,6 +130,7 @@ def point(
     xarray.DataArray, or a pair of them
         A boolean mask over the cells; with ``time``, that and a mask over time, which must both hold.
     """
+    X = labelled_as_meant(X, "X", dim)  # type: ignore[type-var]
     cell = _locate(X, lat, lon)
     coords = {name: c.variable for name, c in X.coords.items() if c.dims and set(c.dims) <= cell.keys()}
     mask = xr.DataArray(np.zeros([X.sizes[name] for name in cell], bool), dims=list(cell), coords=coords)

@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..labels.align import align_cells
 from ..labels.area import cell_weights
-from ..labels.axes import Labelled, find_time
+from ..labels.axes import Data, Labelled
+from ..labels.cf import labelled_as_meant
+from ..labels.masks import on_labels
+from ..labels.places import placed_dims
 from .drivers import dominant_driver
-from .fields import Data, amounts, categories, labelled, placed_dims
+from .fields import amounts, categories, labelled
 
 
 def _on_cells(values: xr.DataArray, like: xr.DataArray, name: str) -> xr.Variable:
-    if not isinstance(values, xr.DataArray):
-        raise TypeError(f"{name} must be a DataArray on the data's cells, not {type(values).__name__}.")
-    if find_time(values) is not None:
-        raise ValueError(f"{name} varies in time. Select one time of it, or mask the data with where().")
-    return align_cells(values, like, what=name, keep=("region",)).variable.to_base_variable()
+    return on_labels(values, like, what=name, static=True, keep=("region",))
 
 
 def _masks(regions: xr.DataArray, like: xr.DataArray) -> tuple[Any, Iterable[xr.Variable]]:
@@ -85,8 +83,8 @@ def regional_mean(
         whole numbers or CF flags), with NaN outside all regions. Lazy labels that are not flags are read
         at once, to list the regions.
     area : xarray.DataArray, optional
-        Each cell's area. Without it, areas come from a ``cell_area`` coordinate, from bounds or from a
-        regular grid; other grids are refused.
+        Each cell's area. Without it, areas come from ``cell_measures``, a ``cell_area`` coordinate,
+        bounds, or a grid's axes and projection; other grids are refused.
     land_fraction : xarray.DataArray, optional
         A further weight, as a fraction or a percentage.
 
@@ -96,6 +94,7 @@ def regional_mean(
         Like ``data``, with a ``region`` dimension where there are several. The coordinate ``coverage`` is
         the share of the region's weight that had data. A region with none is NaN.
     """
+    data = labelled_as_meant(data)
     areas: xr.DataArray = cell_weights(data, area)
     cells = [dim for dim in data.dims if dim in {*areas.dims, *placed_dims(data)}]
     weights = areas.variable.to_base_variable().astype("f8").set_dims({dim: data.sizes[dim] for dim in cells})
@@ -105,7 +104,7 @@ def regional_mean(
         weights = weights * _on_cells(land_fraction, like, "land_fraction")
     weights = weights.fillna(0)
     if isinstance(data, xr.DataArray):
-        variables = {"values": data}
+        variables = {"values": like}
 
     if regions is None:
         result = _region_mean(variables, weights, cells)

@@ -8,8 +8,9 @@ from scipy import stats
 
 from ..kernels.jit import Array
 from ..labels import axes
+from ..labels.places import placed_dims
 from ..labels.roles import with_usual_names
-from .fields import field, flags, labelled, placed_dims, require_dim, whole
+from .fields import field, flags, labelled, require_dim, whole
 
 _TESTED = ("permutation_importance", "importance")
 _NOT_PLACES = {"feature", "driver", "measure", "season", "month", "hour"}

@@ -83,7 +83,7 @@ def sensitivity(cube: xr.Dataset, freq: str | None = None, *, dim: Hashable | No
         effect,
         "sensitivity",
         long_name=f"slope of {title(effect)} on the feature",
-        units=units[0] if len(set(units)) == 1 else f"{above} per unit of the feature".strip(),
+        units=(units[0] or None) if len(set(units)) == 1 else None,
     )
 
 
@@ -148,12 +148,14 @@ def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
             "Use a longer record."
         )
     slope, p = along(_trends, join_time(values, time), dim=time, dtypes=["f8", "f8"], years=years)
-    step = "year" if dated else values[time].attrs.get("units", "step").split()[0]
-    units = values.attrs.get("units")
+    step = "year" if dated else axes.units(values[time]).strip().partition(" ")[0]
+    units = axes.units(values)
+    if step not in ("", "1"):
+        units = f"{step}-1" if units in ("", "1") else f"{units} {step}-1"
     return labelled(
         slope.assign_coords(p_value=(p.dims, p.data, {"units": "1", "long_name": "p-value of the trend"})),
         values,
         "trend",
-        long_name=f"trend in {title(values)}",
-        units=f"{step}-1" if units in (None, "", "1") else f"{units} {step}-1",
+        long_name=f"trend in {title(values)}{'' if step else ' per step'}",
+        units=units or None,
     )

@@ -13,7 +13,7 @@ import xaihydro_grid as xg
 
 from ..grid.inputs import Inputs
 from ..labels import axes
-from ..labels.align import align, align_cells
+from ..labels.align import align_cells, align_variables
 from ..labels.area import cell_weights
 from ..labels.units import require_same_units
 from ..methods.background import BackgroundMethod
@@ -114,11 +114,13 @@ def _predictors(job: Job, variables: Variables) -> xr.DataArray:
 
 
 def _target(target: Target, variables: Variables, dim: str | None, baseline: slice | None) -> xr.DataArray:
-    y, *others = align({name: variables[name] for name in target.terms}, dim).values()
+    terms = align_variables({name: variables[name] for name in target.terms}, dim)
+    y, *others = terms.values()
     for other in others:
         require_same_units(str(other.name), axes.units(other), axes.units(y), f"the target's term {y.name!r}")
     if others:
-        y = reduce(operator.add, others, y).drop_attrs(deep=False).assign_attrs(units=axes.units(y))
+        units = next(filter(None, map(axes.units, terms.values())), "")
+        y = reduce(operator.add, others, y).drop_attrs(deep=False).assign_attrs(units=units)
     y = y.rename(target.name or " + ".join(target.terms))
     if target.anomalies or target.detrend:
         y = xg.anomalies(

@@ -19,7 +19,7 @@ from ..grid.cells import recorded_seed
 from ..grid.designs import REPLICATE
 from ..grid.status import Status
 from ..labels import axes
-from ..plot.placement import map_dims
+from ..labels.places import map_dims
 from ..reporting.designs import STABLE
 from ..reporting.page import check_report_path
 from ..reporting.parts import counted

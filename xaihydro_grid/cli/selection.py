@@ -10,7 +10,12 @@ import numpy as np
 import xarray as xr
 
 from ..labels import axes
-from ..labels.align import align_cells
+from ..labels.align import static_if_lone
+from ..labels.cf import labelled_as_meant
+from ..labels.masks import on_labels
+from ..labels.measures import AREA
+from ..labels.places import positions
+from ..labels.spans import between
 from ..labels.time import label
 from ..storage.catalog import Catalog
 from ..storage.settings import Label, beside, require_known
@@ -20,16 +25,19 @@ from .job import Job, Period, Region
 Variables = dict[str, xr.DataArray]
 
 _EDGE = 1e-4  # degrees: a centre on a region's edge is inside, in float32 too
-_DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 
 def read_variables(job: Job, folder: Path, names: Sequence[str]) -> Variables:
     """The named variables, lazily, after the job's selections."""
-    attached = {name: name for name in job.coordinates} | ({"cell_area": job.area} if job.area else {})
+    attached = {name: name for name in job.coordinates} | ({AREA: job.area} if job.area else {})
     found = _find(job, folder, [*names, *attached.values()])
     labels = {key for array in found.values() for key in [*array.dims, *array.coords] if array[key].ndim == 1}
     require_known(job.select, sorted(map(str, labels)), "coordinate in select")
     selected = {name: reduce(_select, job.select.items(), array) for name, array in found.items()}
+    if any(array.sizes.get(axes.time_of(array, job.dim), 1) > 1 for array in selected.values()):
+        selected = {
+            name: static_if_lone(array, job.dim) for name, array in selected.items()
+        }  # for any period
     coordinates = {key: selected[name].compute() for key, name in attached.items()}
     return {name: _cut(selected[name], job, coordinates) for name in names}
 
@@ -87,8 +95,9 @@ def _text(value: Any) -> str:
 
 def _cut(array: xr.DataArray, job: Job, coordinates: Variables) -> xr.DataArray:
     for name, values in coordinates.items():
-        placed = align_cells(values, array, what=repr(name), of=repr(array.name), dim=job.dim)
-        array = array.assign_coords({name: placed.variable})
+        placed = on_labels(values, array, what=repr(name), of=repr(array.name), dim=job.dim)
+        array = array.assign_coords({name: placed})
+    array = labelled_as_meant(array, repr(array.name), job.dim)
     masks = [in_region(array, job.region)] if job.region else []
     if job.period and (job.dim in array.dims or axes.find_time(array) is not None):
         masks.append(in_period(array, job.period, job.dim))
@@ -102,20 +111,7 @@ def _cut(array: xr.DataArray, job: Job, coordinates: Variables) -> xr.DataArray:
 def in_period(array: xr.DataArray, period: Period, dim: Hashable | None) -> xr.DataArray:
     """Whether each time lies in a period. Both ends count in full, so ``2020`` runs to the year's end."""
     time = array[axes.time_dim(array, dim)].reset_coords(drop=True)
-
-    def since(moment: str) -> xr.DataArray:
-        if not axes.holds_dates(time):
-            if "-" in moment[1:]:
-                raise ValueError(
-                    f"The times of {array.name!r} are plain numbers, so {moment} is none of them."
-                )
-            return time - float(moment)
-        parts = zip(_DATE_PARTS, map(int, re.findall(r"\d+", moment)), strict=False)
-        return reduce(
-            lambda total, part: 100 * total + getattr(time.dt, part[0]) - part[1], parts, xr.DataArray(0)
-        )
-
-    inside = (since(period[0]) >= 0) & (since(period[1]) <= 0)
+    inside = xr.DataArray(between(time, *period), time.coords, time.dims)
     if not inside.any():
         raise ValueError(
             f"The period {period[0]} to {period[1]} holds no time of {array.name!r}, "
@@ -126,12 +122,12 @@ def in_period(array: xr.DataArray, period: Period, dim: Hashable | None) -> xr.D
 
 def in_region(array: xr.DataArray, region: Region) -> xr.DataArray:
     """Whether each cell's centre lies in a box. Longitude runs east from the first limit to the second."""
-    lat, lon = axes.position(array, "latitude"), axes.position(array, "longitude")
-    if lat is None or lon is None:
+    if (found := positions(array)) is None:
         raise ValueError(
             f"A region needs latitude and longitude, which {array.name!r} lacks. "
             "Name the variables that hold them under 'coordinates'."
         )
+    lat, lon = found
     (south, north), (west, east) = sorted(region.lat), region.lon
     width = east - west if east >= west else (east - west) % 360
     inside = (

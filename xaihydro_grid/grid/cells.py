@@ -11,9 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Array
-from ..kernels.rows import find_fill_value
+from ..kernels.rows import FILLS, HUGE, find_fill_value
 from ..labels import axes
-from ..labels.area import is_area
+from ..labels.measures import is_area
 
 
 class Label(NamedTuple):
@@ -25,6 +25,8 @@ class Label(NamedTuple):
 
 
 Labels = Mapping[Label, Array]
+
+_FILLS = np.array(FILLS, np.float32)
 
 
 def recorded_seed(rng: Any) -> int:
@@ -89,12 +91,28 @@ def failure(action: str, labels: Labels, cell: int, error: Exception) -> ValueEr
     return ValueError(f"{action} failed in {cell_name(labels, cell)}: {type(error).__name__}: {error}")
 
 
-def refuse_fill_values(name: str, values: Array, labels: Labels) -> None:
-    """Stop at a fill value in (cell, time) ``values``: a model would take it for data."""
+def extremes_of(field: xr.Variable) -> xr.Variable:
+    """The lowest and the highest of a static field's values that are not customary fill values."""
+    values = field.to_base_variable().astype(float)
+    is_data = ~xr.DataArray(values).astype("f4").isin(_FILLS).variable & (abs(values) < np.inf)
+    ends = [values.where(is_data, np.inf).min(), values.where(is_data, -np.inf).max()]
+    return xr.Variable.concat(ends, "extreme")
+
+
+def refuse_fill_values(name: str, values: Array, labels: Labels, extremes: Array | None = None) -> None:
+    """Stop at a fill value in (cell, time) ``values``: a model would take it for data.
+
+    A cell's one value of a static field is judged by the ``extremes`` of the whole field instead: a depth
+    of −999 m is data if other depths reach a tenth of it.
+    """
+    if extremes is not None:
+        is_near = np.where(values < 0, extremes[:, :1] <= values / 10, extremes[:, 1:] >= values / 1e3)
+        is_constant = np.isinf(extremes[:, :1]) & (abs(values) < HUGE)
+        values = np.where((is_near | is_constant) & np.isin(values.astype("f4"), _FILLS), 0, values)
     cell, value = find_fill_value(values)
     if cell >= 0:
         raise ValueError(
             f"{name!r} holds {value:.6g} in {cell_name(labels, cell)}, which looks like an undeclared fill "
-            "value. "
-            "Mask it with where(), or declare it in the file as _FillValue."
+            "value. Mask it with where(), or declare it in the file as _FillValue. If it is real, give the "
+            "variable a valid_min or valid_max that takes it in."
         )

@@ -9,13 +9,9 @@ import xarray as xr
 
 from ..labels import axes
 from ..labels.align import align_cells
-from ..labels.time import (
-    clock_of,
-    months,
-    recognise,
-    steps_per_year,
-    time_steps,
-)
+from ..labels.periods import lasting_encoding
+from ..labels.places import mapping_of
+from ..labels.time import clock_of, doubt_about, months, recognise, steps_per_year, time_steps
 from ..methods.base import GridSample, Method, Output
 from ..methods.cell import Setup
 from . import outputs as declared
@@ -54,7 +50,9 @@ def build_cube(
     regions = regions_of(per, inputs)
     scope = "region" if regions else per
     setup, clock, y = _setup(model, inputs, scope != "cell"), clock_of(inputs.X[inputs.time]), inputs.y
-    rules = RowRules(setup.features, "y" if y is None else str(y.name or "y"), missing, min_samples)
+    rules = RowRules(
+        setup.features, "y" if y is None else str(y.name or "y"), missing, min_samples, inputs.vetted
+    )
     methods, references, sources = _references(methods, inputs)
     each = declared.declare(
         methods, setup, None if y is None else y.attrs.get("long_name", y.name or "target")
@@ -281,9 +279,10 @@ def _labelled(
         for name, coordinate in X.coords.items()
         if "feature" not in coordinate.dims and name not in variables
     }
-    for coordinate in coordinates.values():  # the bounds stay behind in the input's Dataset
-        coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
-        coordinate.encoding = {}
+    for name, coordinate in coordinates.items():  # the bounds stay behind in the input's Dataset
+        if name != inputs.time or not doubt_about(X[name]):
+            coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
+        coordinate.encoding = lasting_encoding(coordinate) if name == inputs.time else {}
     if not axes.is_time(X[inputs.time]):  # named by dim=, so mark it for figures and analyses
         coordinates[inputs.time] = X[inputs.time].assign_attrs(axis="T").variable
     for dim, values in labels.items():
@@ -292,7 +291,7 @@ def _labelled(
         "feature", np.array(setup.drivers, object)
     )
     coordinates["feature_units"] = xr.Variable("feature", np.array(setup.feature_units, object))
-    for name in [name for name, coordinate in X.coords.items() if axes.is_grid_mapping(coordinate)][:1]:
+    if (mapping := mapping_of(X)) is not None:
         for variable in variables.values():
-            variable.attrs["grid_mapping"] = str(name)
+            variable.attrs["grid_mapping"] = str(mapping.name)
     return xr.Dataset(variables, coordinates)

@@ -109,7 +109,7 @@ def fit(
         require_count("bootstrap", bootstrap, 2, MAX_REPLICATES)
         if REPLICATE in inputs.X.dims or REPLICATE in inputs.X.coords:
             raise ValueError(f"bootstrap adds the dimension {REPLICATE!r}, which X has already. Rename that.")
-    rules = RowRules(features, str(y.name or "y"), missing, min_samples)
+    rules = RowRules(features, str(y.name or "y"), missing, min_samples, inputs.vetted)
     layout = lay_out(inputs, per, space := folds and folds.space, neighbours, weights)
     n_places = int(layout.places.max()) + 1 if isinstance(space, xr.DataArray) else space or 0  # type: ignore[union-attr]
     n_folds, contiguous = (folds.time, folds.contiguous) if folds else (None, False)

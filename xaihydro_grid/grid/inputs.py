@@ -8,11 +8,17 @@ import numpy as np
 import xarray as xr
 
 from ..labels import axes
-from ..labels.align import align, align_cells
-from ..labels.time import calendar, mismatch, positions_in
+from ..labels.align import align
+from ..labels.masks import on_labels
+from ..labels.measures import stated_area
+from ..labels.missing import allows_extremes
+from ..labels.places import mapping_of
 from .cells import Label, label_inputs
 
 Values = TypeVar("Values")
+
+#: The coordinate of predictors that marks features whose values cannot be fill values.
+VETTED = "feature_vetted"
 
 
 class Data(NamedTuple, Generic[Values]):
@@ -48,6 +54,9 @@ class Inputs:
                     f"it has {y.dims}."
                 )
             X = X.expand_dims({d: y[d] if d in y.coords else y.sizes[d] for d in y.dims if d not in X.dims})
+            for find in (stated_area, mapping_of):  # either file may be the one that has them
+                if find(X) is None and (found := find(y)) is not None:
+                    X = X.assign_coords({found.name: found.variable})
         if X.dtype not in (np.float32, np.float64):
             X = X.astype(np.result_type(np.float32, X.dtype))
         return cls(X, y, time)
@@ -61,6 +70,14 @@ class Inputs:
         return [self.X] if self.y is None else [self.X, self.y]
 
     @property
+    def vetted(self) -> tuple[str, ...]:
+        """The names of the variables whose extremes are valid, or that were judged as whole static fields."""
+        marks = axes.feature_labels(self.X, VETTED, [])
+        names = [name for name, mark in zip(axes.features(self.X), marks, strict=False) if mark == "True"]
+        has_range = self.y is not None and allows_extremes(self.y)
+        return (*names, str(self.y.name or "y")) if has_range else tuple(names)  # type: ignore[union-attr]
+
+    @property
     def cell_bytes(self) -> int:
         """One cell's inputs, and their packed copy."""
         return self.X.sizes[self.time] * (2 * self.X.sizes["feature"] * self.X.dtype.itemsize + 24)
@@ -71,23 +88,7 @@ class Inputs:
 
     def on_rows(self, field: xr.DataArray, what: str, absent: Any) -> xr.Variable:
         """A mask or weights on the cells and times of X, with ``absent`` at the times that it lacks."""
-        field = align_cells(field, self.X, what=what, of="X", dim=self.time)
-        own = axes.time_of(field, self.time)
-        time, variable = self.X[self.time], field.variable.to_base_variable()
-        if own is None:
-            return variable
-        if own in field.coords and not field[own].to_index().equals(time.to_index()):
-            if calendar(time) != calendar(field[own]):
-                raise ValueError(f"X and {what} have {mismatch(time, field[own])}.")
-            found = positions_in(time, field[own])
-            variable = variable.isel({own: np.maximum(found, 0)}).where(
-                xr.Variable([own], found >= 0), absent
-            )
-        elif field.sizes[own] != time.size:
-            raise ValueError(
-                f"{what} has {field.sizes[own]} times and X has {time.size}. Label its time axis."
-            )
-        return xr.Variable([self.time if dim == own else dim for dim in variable.dims], variable.data)
+        return on_labels(field, self.X, what=what, of="X", dim=self.time, absent=absent)
 
     def data(self) -> Data[xr.Variable]:
         return Data(

@@ -11,11 +11,15 @@ from dask.base import tokenize
 
 from ..kernels.jit import Array
 from ..labels import axes, baselines
-from ..labels.align import align
+from ..labels.align import align_variables
+from ..labels.cf import labelled_as_meant
+from ..labels.dates import written_dates
+from ..labels.missing import allows_extremes
 from ..labels.series import STATISTICS, Seasons, departures, lagged, rolled
 from ..labels.time import step_of, time_steps
 from .blocks import Block, Blocks
-from .cells import Label, label_inputs, refuse_fill_values
+from .cells import Label, extremes_of, label_inputs, refuse_fill_values
+from .inputs import VETTED
 
 Variables = xr.Dataset | xr.DataArray | Sequence[xr.DataArray] | Mapping[str, xr.DataArray]
 Names = bool | str | Sequence[str]
@@ -47,11 +51,15 @@ class _Preparation:
     detrended: Sequence[str]
     baseline: Array
     dtype: Any
+    #: The variables whose valid range takes in what would pass for fill values.
+    ranged: Sequence[str]
 
 
 class _Variables(NamedTuple):
     values: dict[str, Any]
     labels: dict[Label, Any]
+    #: Of the static fields.
+    extremes: dict[str, Any]
 
 
 def predictors(
@@ -88,15 +96,18 @@ def predictors(
     -------
     DataArray
         ``(time, ..., feature)``, lazy if any input is. The feature axis carries ``driver``,
-        ``feature_units``, ``feature_reach``, the time steps that a feature looks back, and
-        ``feature_baseline``, which says what was removed from it.
+        ``feature_units``, ``feature_reach``, the time steps that a feature looks back,
+        ``feature_baseline``, which says what was removed from it, and ``feature_vetted``, which spares it
+        a second search for fill values.
     """
-    arrays = align(_without_lone_times(_named(data), dim), dim)
+    named = _named(data, dim)
+    aligned = align_variables(named, dim)
+    arrays = {name: aligned[name] for name in named}
     time = axes.time_dim(
         max(arrays.values(), key=lambda a: dim in a.dims or axes.find_time(a) is not None), dim
     )
     varying = [name for name, array in arrays.items() if time in array.dims]
-    labels = arrays[varying[0]][time]
+    labels = next(array[time] for array in aligned.values() if time in array.dims)
     features = _list_features(arrays, varying, lags or {}, rolling or {}, labels)
     seasonal, detrended = _chosen("anomalies", anomalies, varying), _chosen("detrend", detrend, varying)
     if baseline is not None and not seasonal:
@@ -111,20 +122,23 @@ def predictors(
         detrended,
         in_period,
         dtype,
+        [name for name, array in arrays.items() if allows_extremes(array)],
     )
 
-    fullest = max(arrays.values(), key=lambda array: array.ndim - (time in array.dims))
+    fullest = max(aligned.values(), key=lambda array: array.ndim - (time in array.dims))
     cells = [d for d in fullest.dims if d != time]
     cell_bytes = labels.size * (len(arrays) + len(features)) * dtype.itemsize
     blocks = Blocks.of(time, [*(arrays[name] for name in varying), *arrays.values()], cells, cell_bytes)
     inputs = _Variables(
-        {name: array.variable for name, array in arrays.items()}, label_inputs(fullest, cells)
+        {name: array.variable for name, array in arrays.items()},
+        label_inputs(fullest, cells),
+        {name: extremes_of(array.variable) for name, array in arrays.items() if name not in varying},
     )
     results = blocks.map(_stack_features, recipe, inputs)
     values = blocks.take(results, "features", {time: labels.size, "feature": len(features)}, dtype)
 
     # A scalar left by selecting one place or time gives way, and a height of 2 m is not true of all features.
-    given = [c for array in reversed(arrays.values()) for c in array.coords.values()]
+    given = [c for array in reversed(aligned.values()) for c in array.coords.values()]
     coordinates = {
         c.name: c.variable
         for c in sorted(given, key=lambda c: c.ndim)
@@ -137,6 +151,9 @@ def predictors(
             "feature", np.array([axes.units(arrays[f.driver]) for f in features], object)
         ),
         "feature_reach": xr.Variable("feature", [f.reach for f in features]),
+        VETTED: xr.Variable(
+            "feature", [f.driver in recipe.ranged or f.driver not in varying for f in features]
+        ),
         baselines.COORDINATE: _baselines(arrays, recipe, labels),
     }
     attrs = {
@@ -205,13 +222,17 @@ def _baselines(arrays: Mapping[str, xr.DataArray], recipe: _Preparation, time: x
     )
 
 
-def _named(data: Variables) -> dict[str, xr.DataArray]:
+def _named(data: Variables, dim: Hashable | None) -> dict[str, xr.DataArray]:
     if isinstance(data, xr.Dataset):
+        data = labelled_as_meant(data, "The Dataset", dim)
         pointed_at = {v.attrs.get(key) for v in data.variables.values() for key in ("bounds", "grid_mapping")}
         helpers = [
             name
             for name, v in data.data_vars.items()
-            if name in pointed_at or axes.is_grid_mapping(v) or str(name).endswith(("_bnds", "_bounds"))
+            if name in pointed_at
+            or axes.is_grid_mapping(v)
+            or str(name).endswith(("_bnds", "_bounds"))
+            or (v.ndim == 1 and written_dates(v))
         ]
         data = dict(data.set_coords(helpers).data_vars)  # type: ignore[arg-type]
     if not isinstance(data, Mapping):
@@ -229,14 +250,6 @@ def _named(data: Variables) -> dict[str, xr.DataArray]:
             f"{stacked[0]!r} already has a 'feature' dimension, so it can be used as X as it is."
         )
     return {str(name): array for name, array in data.items()}
-
-
-def _without_lone_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
-    """Files of static fields, such as orography, often have a time axis of one step."""
-    times = {name: axes.time_of(a, dim) for name, a in arrays.items() if isinstance(a, xr.DataArray)}
-    lengths = {name: arrays[name].sizes[time] for name, time in times.items() if time is not None}
-    lone = [name for name, length in lengths.items() if length == 1 < max(lengths.values())]
-    return arrays | {name: arrays[name].isel({times[name]: 0}, drop=True) for name in lone}
 
 
 def _chosen(option: str, names: Names | Iterable[str], varying: list[str]) -> list[str]:
@@ -295,7 +308,8 @@ def _stack_features(recipe: _Preparation, block: Block[_Variables]) -> dict[str,
     steps, series = recipe.steps, {}
     for name in dict.fromkeys(feature.driver for feature in recipe.features):
         values = np.array(block.inputs.values[name].reshape(block.n_cells, -1), recipe.dtype, order="C")
-        refuse_fill_values(name, values, block.inputs.labels)  # now, before a mean hides it
+        if name not in recipe.ranged:  # now, before a mean hides them
+            refuse_fill_values(name, values, block.inputs.labels, block.inputs.extremes.get(name))
         values[np.isinf(values)] = np.nan
         if name in recipe.seasonal or name in recipe.detrended:
             seasons = (

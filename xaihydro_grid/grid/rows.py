@@ -24,6 +24,8 @@ class RowRules:
     target_name: str
     missing: str
     min_samples: int
+    #: The features, and perhaps the target, that need no search for fill values.
+    vetted: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.missing not in ("skip", "model"):
@@ -36,13 +38,15 @@ class RowRules:
         target = known = None
         if data.y is not None:
             target = np.array(data.y, float, order="C")
-            refuse_fill_values(self.target_name, target, data.labels)
+            if self.target_name not in self.vetted:
+                refuse_fill_values(self.target_name, target, data.labels)
             known = np.isfinite(target)
             wanted = wanted & known.any(axis=1)
         rows = np.empty(values.shape, values.dtype)  # numpy asks for huge pages, which numba does not
         usable, suspect = usable_rows(values, wanted, self.missing == "model", rows)
         for column, name in enumerate(self.features if suspect else ()):
-            refuse_fill_values(name, np.where(wanted[:, None], values[..., column], np.nan), data.labels)
+            if name not in self.vetted:
+                refuse_fill_values(name, np.where(wanted[:, None], values[..., column], np.nan), data.labels)
         observed = usable if known is None else usable & known
         return Rows(rows, usable, target, observed, (observed != usable).any(axis=1))
 

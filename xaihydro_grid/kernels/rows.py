@@ -5,9 +5,13 @@ import numpy as np
 from .intrinsics import copy_row, prefetch
 from .jit import Array, inner_kernel, kernel
 
-#: No quantity is this large; the fill values of CMIP (1e20) and NetCDF (9.97e36) are.
+#: The fill values of CMIP (1e20) and NetCDF (9.97e36) are this large, but so is an ocean's heat content.
 HUGE = 1e19
+#: No quantity on Earth is this large.
+_ABSURD = 1e30
 _CUSTOMARY_FILLS = (-999.0, -999.9, -9999.0, -9999.9, -32767.0, -32768.0, -99999.0)
+_HUGE_FILLS = (1e20, -1e20, 9.999e20)
+FILLS = _CUSTOMARY_FILLS + _HUGE_FILLS
 #: Files hold one time's cells side by side, so rows are copied out in tiles of this many cells and times.
 _TILE_CELLS, _TILE_TIMES = 32, 16
 
@@ -25,6 +29,21 @@ def _is_fill(series: Array, lowest: float) -> bool:
 
 
 @kernel
+def _is_huge_fill(series: Array, extreme: float) -> bool:
+    """Whether a series' extreme is absurd, or huge and far beyond its data."""
+    if abs(extreme) < HUGE or abs(extreme) >= _ABSURD:
+        return abs(extreme) >= _ABSURD
+    others = 0.0
+    for value in series:
+        if value != extreme and np.isfinite(value):
+            others = max(others, abs(value))
+    for fill in _HUGE_FILLS:
+        if np.float32(extreme) == np.float32(fill):
+            return others < abs(extreme) / 1e3
+    return 0 < others < abs(extreme) / 1e9
+
+
+@kernel
 def find_fill_value(values: Array) -> tuple[int, float]:
     """The first cell of (cell, time) ``values`` with an undeclared fill value, and that value; or -1."""
     for cell in range(len(values)):
@@ -34,9 +53,9 @@ def find_fill_value(values: Array) -> tuple[int, float]:
         for value in values[cell]:
             if np.isfinite(value):
                 lowest, highest = min(lowest, value), max(highest, value)
-        if highest >= HUGE:
+        if _is_huge_fill(values[cell], highest):
             return cell, highest
-        if lowest <= -HUGE or _is_fill(values[cell], lowest):
+        if _is_huge_fill(values[cell], lowest) or _is_fill(values[cell], lowest):
             return cell, lowest
     return -1, 0.0
 

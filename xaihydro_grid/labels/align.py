@@ -8,9 +8,59 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from . import axes
-from .time import as_dates, label, mismatch, positions_in
+from .cf import as_meant, labelled_as_meant
+from .pairing import pair
+from .periods import known_periods
+from .places import axis_letter
+from .time import label
 
 _REGRID = "Regrid one to the other, or select the same cells of both."
+
+
+def align_variables(
+    arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None
+) -> dict[str, xr.DataArray]:
+    """`align`, for variables of equal standing: their order means nothing, and one time step is static.
+
+    They are cut to the cells that all have. The result lists first the one whose labels it takes.
+    """
+    tidied = {name: _tidy(array, name, dim) for name, array in arrays.items()}
+    times = {name: array[d] for name, array in tidied.items() if (d := axes.time_of(array, dim)) is not None}
+    if any(time.size > 1 for time in times.values()):
+        tidied = {name: static_if_lone(array, dim) for name, array in tidied.items()}
+        times = {name: time for name, time in times.items() if time.size > 1}
+
+    def precedence(name: str) -> tuple[int, bool, bool, str]:
+        has_bounds = name in times and known_periods(times[name]) is not None
+        return -_rank(tidied[name], dim), name not in times, not has_bounds, name
+
+    leader, *others = sorted(tidied, key=precedence)
+    for name in others:
+        tidied[leader] = _cut_to(tidied[leader], tidied[name], dim)
+    return align({name: tidied[name] for name in (leader, *others)}, dim)
+
+
+def static_if_lone(array: xr.DataArray, dim: Hashable | None = None) -> xr.DataArray:
+    """Files of static fields, such as orography and land masks, often have a time axis of one step."""
+    time = axes.time_of(array, dim)
+    return array.isel({time: 0}, drop=True) if time is not None and array.sizes[time] == 1 else array
+
+
+def _cut_to(like: xr.DataArray, other: xr.DataArray, dim: Hashable | None) -> xr.DataArray:
+    """``like`` without the cells that ``other`` lacks, if both are parts of one grid."""
+    cells = [d for d in like.dims if d not in ("feature", axes.time_of(like, dim))]
+    for d in [d for d in other.dims if d not in ("feature", axes.time_of(other, dim))]:
+        partner = _partner(other, d, like, cells)
+        labels = _labels_for(other, d, partner)
+        if partner not in cells or partner not in like.coords or labels not in other.coords:
+            continue
+        found = _find(like[partner], other[labels])
+        shared = np.flatnonzero(found >= 0)
+        # Different grids may have a label in common too, but not two neighbours.
+        is_part = min(2, other.sizes[d]) <= len(shared) < len(found)
+        if is_part and not (_skips(shared, like[partner]) or _skips(found[shared], other[labels])):
+            like = like.isel({partner: _as_slice(shared)})
+    return like
 
 
 def align(arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None) -> dict[str, xr.DataArray]:
@@ -52,9 +102,9 @@ def align_cells(
 ) -> xr.DataArray:
     """``other`` on the cells of ``like``, with its names and labels. Time, features and ``keep`` stay.
 
-    With ``subset``, ``other`` may hold more cells than ``like`` does; otherwise only beyond its edges.
+    With ``subset``, ``other`` may hold any more cells than ``like`` does; otherwise it may not be finer.
     """
-    other = _with_plain_labels(other, what, dim)
+    other = labelled_as_meant(other, what, dim)
     not_cells = {"feature", axes.time_of(other, dim), *keep}
     own_cells = [d for d in like.dims if d not in ("feature", axes.time_of(like, dim))]
     for d in [d for d in other.dims if d not in not_cells]:
@@ -68,10 +118,10 @@ def align_cells(
                 )
             other = other.squeeze(d, drop=True)
             continue
-        labels = partner if partner in other.coords and other[partner].dims == (d,) else d
+        labels = _labels_for(other, d, partner)
         if labels in other.coords and partner in like.coords:
-            index = _match(like[partner], other[labels])
-            if index is None or not (subset or _is_one_run(index, other.sizes[d])):
+            index = _find(like[partner], other[labels])
+            if (index < 0).any() or (not subset and _skips(index, other[labels])):
                 raise ValueError(
                     f"{what} and {of} are on different grids: "
                     f"{_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
@@ -98,45 +148,35 @@ def _rank(array: xr.DataArray, dim: Hashable | None) -> int:
 
 
 def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
-    """Check one array, and put its times in order."""
     if not isinstance(array, xr.DataArray):
         raise TypeError(f"{name!r} must be an xarray DataArray, not a {type(array).__name__}.")
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"{name!r} holds {array.dtype} values. It must hold numbers; give classes as numeric codes."
         )
+    return checked(array, repr(name), dim)
+
+
+def checked(array: xr.DataArray, what: str, dim: Hashable | None) -> xr.DataArray:
+    """One array as it was meant, with its times in order."""
     if empty := [d for d in array.dims if not array.sizes[d]]:
         raise ValueError(
-            f"{name!r} is empty along {empty[0]!r}. Check the selection: "
+            f"{what} is empty along {empty[0]!r}. Check the selection: "
             "a slice must run the way the coordinate does."
         )
-    array, time = _with_plain_labels(array, repr(name), dim), axes.time_of(array, dim)
+    array = as_meant(array, what, dim)
+    time = axes.time_of(array, dim)
     if time not in array.indexes:
         return array
     index = array.indexes[time]
     if index.hasnans:
-        raise ValueError(f"{name!r} has missing labels on its time axis. Drop those time steps.")
+        raise ValueError(f"{what} has missing labels on its time axis. Drop those time steps.")
     if not index.is_unique:
         repeated = label(array[time], int(np.argmax(index.duplicated())))
         raise ValueError(
-            f"{name!r} has duplicate times, first {repeated}. Remove them with drop_duplicates({time!r})."
+            f"{what} has duplicate times, first {repeated}. Remove them with drop_duplicates({time!r})."
         )
     return array if index.is_monotonic_increasing else array.sortby(time)
-
-
-def _with_plain_labels(array: xr.DataArray, what: str, dim: Hashable | None) -> xr.DataArray:
-    """Replace pandas' own kinds of label, which files cannot hold. A stacked axis keeps its levels."""
-    for name, coordinate in list(array.coords.items()):
-        if coordinate.dtype != object or coordinate.chunks or not coordinate.size:
-            continue
-        if isinstance(coordinate.values.flat[0], tuple):
-            text = [", ".join(map(str, parts)) for parts in coordinate.values.flat]
-            array = array.reset_index([name]) if name in array.indexes else array
-            array = array.assign_coords({name: (coordinate.dims, np.reshape(text, coordinate.shape))})
-    time = axes.time_of(array, dim)
-    if time in array.indexes and (dates := as_dates(array.indexes[time], what)) is not None:
-        return array.assign_coords({time: (time, dates.values, array[time].attrs)})
-    return array
 
 
 def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[str, xr.DataArray]:
@@ -145,16 +185,7 @@ def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[
         return arrays
     (first, time), *others = timed.items()
     positions = {first: np.arange(time.size)}
-    for name, other in others:
-        if time.name not in time.coords or other.name not in other.coords:
-            if time.size != other.size:
-                raise ValueError(
-                    f"{first!r} has {time.size} times and {name!r} has {other.size}. Label both time axes."
-                )
-        elif not time.to_index().equals(other.to_index()):
-            if problem := mismatch(time, other):
-                raise ValueError(f"{first!r} and {name!r} have {problem}.")
-            positions[name] = positions_in(time, other)
+    positions |= {name: pair(time, other, repr(first), repr(name)) for name, other in others}
     shared = np.all([found >= 0 for found in positions.values()], axis=0)
     if not shared.any():
         periods = ", ".join(
@@ -165,7 +196,7 @@ def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[
         )
     result = dict(arrays)
     for name, own in timed.items():
-        array = arrays[name].isel({own.name: _as_slice(positions.get(name, positions[first])[shared])})
+        array = arrays[name].isel({own.name: _as_slice(positions[name][shared])})
         if name != first:
             array = array.drop_vars([own.name, time.name], errors="ignore")
             array = array if own.name == time.name else array.rename({own.name: time.name})
@@ -191,8 +222,8 @@ def _partner(
     return None if is_own_level else found
 
 
-def _match(wanted: xr.DataArray, held: xr.DataArray) -> Array | None:
-    """The position of each wanted label among those held, or None if one is absent."""
+def _find(wanted: xr.DataArray, held: xr.DataArray) -> Array:
+    """The position of each wanted label among those held, or -1."""
     ours, theirs = np.atleast_1d(wanted.values), held.values
     if np.array_equal(ours, theirs) or (len(ours) == len(theirs) == 1 and axes.is_vertical(held)):
         return np.arange(len(ours)).reshape(wanted.shape)  # wind at 10 m may go with temperature at 2 m
@@ -212,7 +243,7 @@ def _match(wanted: xr.DataArray, held: xr.DataArray) -> Array | None:
     distinct, first = np.unique(theirs, return_index=True)
     found = pd.Index(distinct).get_indexer(ours, method="nearest" if tolerance else None, tolerance=tolerance)
     is_ambiguous = len(distinct) < len(theirs) and axes.position_role(held) != "longitude"
-    return None if is_ambiguous or (found < 0).any() else first[found].reshape(wanted.shape)
+    return np.where((found < 0) | is_ambiguous, -1, first[found]).reshape(wanted.shape)
 
 
 def _is_whole(labels: Array) -> bool:
@@ -220,11 +251,19 @@ def _is_whole(labels: Array) -> bool:
     return labels.dtype != np.float32 and bool((labels == np.round(labels)).all())
 
 
-def _is_one_run(index: Array, size: int) -> bool:
-    """Whether no label is skipped between those taken. Skipping would pass a finer grid for a coarser one."""
-    taken = np.zeros(size, bool)
-    taken[index] = True
-    return int(np.count_nonzero(taken & ~np.roll(taken, 1))) <= 1
+def _skips(index: Array, held: xr.DataArray) -> bool:
+    """Whether the labels taken are never neighbours, as when a finer grid is sampled at a coarser one's."""
+    is_list = not axis_letter(held) and (held.dtype.kind not in "iuf" or _is_whole(held.values))
+    if is_list or index.size < 2:  # of stations or members, any may be chosen
+        return False
+    gaps = np.diff(np.unique(index))
+    wraps = axes.position_role(held) == "longitude" and gaps.tolist() == [held.size - 1]
+    return not (wraps or (gaps == 1).any())
+
+
+def _labels_for(other: xr.DataArray, dim: Hashable, partner: Hashable) -> Hashable:
+    """Stations may be matched by a coordinate that is the index only of the other array."""
+    return partner if partner in other.coords and other[partner].dims == (dim,) else dim
 
 
 def _as_slice(index: Array) -> Array | slice:

@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
 
 Labelled = xr.DataArray | xr.Dataset
+Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
-_TIME_NAMES = {"time", "valid_time", "time_counter", "date", "t"}
+RADIANS = ("rad", "radian", "radians")
+#: The units that projected axes are given in.
+METRES = {"m": 1.0, "meter": 1.0, "metre": 1.0, "km": 1000.0, "kilometer": 1000.0, "kilometre": 1000.0}
+
+_TIME_NAMES = {"time", "times", "valid_time", "time_counter", "date", "t"}
 _VERTICAL_NAMES = {"height", "depth", "level", "lev", "plev", "zlev", "altitude", "pressure_level"}
 _POSITIONS = {
     "latitude": ({"lat", "latitude", "nav_lat"}, re.compile(r"degrees?[ _]?n(orth)?", re.IGNORECASE)),
@@ -30,7 +36,7 @@ def is_time(coordinate: xr.DataArray) -> bool:
     return (
         str(coordinate.name).lower() in _TIME_NAMES
         or coordinate.attrs.get("axis") == "T"
-        or coordinate.attrs.get("standard_name") == "time"
+        or "time" in (coordinate.attrs.get("standard_name"), coordinate.attrs.get("long_name"))
         or holds_dates(coordinate)
     )
 
@@ -66,23 +72,54 @@ def time_dim(data: Labelled, dim: Hashable | None = None) -> Hashable:
 
 def position_role(coordinate: xr.DataArray) -> str | None:
     """``"latitude"``, ``"longitude"`` or None. Rotated and projected axes are neither."""
-    standard_name = str(coordinate.attrs.get("standard_name", ""))
-    if standard_name.startswith(("grid_", "projection_")):
+    standard_name, name = str(coordinate.attrs.get("standard_name", "")), str(coordinate.name).lower()
+    if standard_name.startswith(("grid_", "projection_")) or metres_in(coordinate):
         return None
-    for role, (names, units) in _POSITIONS.items():
+    for role, (names, spelling) in _POSITIONS.items():
         if (
             standard_name == role
-            or str(coordinate.name).lower() in names
-            or units.fullmatch(str(coordinate.attrs.get("units", "")))
+            or name in names
+            or spelling.fullmatch(units(coordinate))
+            or (role[:3] in name and in_radians(coordinate))
         ):
             return role
     return None
 
 
+def in_radians(coordinate: xr.DataArray) -> bool:
+    return units(coordinate).strip().lower() in RADIANS
+
+
+def metres_in(coordinate: xr.DataArray) -> float | None:
+    """The length of the coordinate's unit, if that is a metre or a kilometre."""
+    return METRES.get(units(coordinate).strip().lower().removesuffix("s"))
+
+
 def position(data: Labelled, role: str) -> xr.DataArray | None:
-    """The ``"latitude"`` or ``"longitude"`` coordinate, of any number of dimensions, or None."""
+    """The ``"latitude"`` or ``"longitude"`` coordinate as it is stated, or None. See `places.positions`."""
     found = [coordinate for coordinate in data.coords.values() if position_role(coordinate) == role]
-    return min(found, key=lambda coordinate: coordinate.ndim, default=None)  # bounds have one more
+    # Bounds have one more dimension. Of a staggered grid's several, take those that the variables name.
+    named = " ".join(str(each.encoding.get("coordinates", "")) for each in variables_of(data)).split()
+    return min(found, key=lambda c: (c.ndim, -named.count(str(c.name)), str(c.name)), default=None)
+
+
+def variables_of(data: Labelled) -> list[xr.DataArray]:
+    return list(data.data_vars.values()) if isinstance(data, xr.Dataset) else [data]
+
+
+def named_by(variable: xr.DataArray | xr.Variable, key: str) -> str | None:
+    """An attribute that points to other variables, which xarray may have moved to the encoding."""
+    value = variable.attrs.get(key, variable.encoding.get(key))
+    return value.strip() if isinstance(value, str) else None
+
+
+def bounds_of(data: Labelled, coordinate: xr.DataArray) -> str | None:
+    """The name of a coordinate's bounds, if the data hold them."""
+    names = named_by(coordinate, "bounds"), f"{coordinate.name}_bnds", f"{coordinate.name}_bounds"
+    held = data.variables if isinstance(data, xr.Dataset) else {}
+    return next(
+        (name for name in names if name in held and set(coordinate.dims) < set(held[name].dims)), None
+    )
 
 
 def as_text(labels: Iterable[object]) -> list[str]:
@@ -113,7 +150,7 @@ def feature_units(data: Labelled) -> list[str]:
     return feature_labels(data, "feature_units", [""] * data.sizes["feature"])
 
 
-def units(data: xr.DataArray) -> str:
+def units(data: xr.DataArray | xr.Variable) -> str:
     return str(data.attrs.get("units", ""))
 
 

@@ -8,6 +8,7 @@ import xarray as xr
 from dask.base import tokenize
 
 from . import axes
+from .spans import between
 from .time import label
 
 #: The coordinate of predictors, and the attribute of one variable, that holds a `Baseline` as text.
@@ -48,12 +49,7 @@ def in_baseline(time: xr.DataArray, period: slice | None) -> np.ndarray:
         return np.ones(time.size, bool)
     if not isinstance(period, slice) or period.step is not None:
         raise TypeError(f'baseline must be a period, such as slice("1991", "2020"), not {period!r}.')
-    if axes.holds_dates(time):  # a year may be given as a number
-        period = slice(
-            *(str(end) if isinstance(end, int | np.integer) else end for end in (period.start, period.stop))
-        )
-    chosen = np.zeros(time.size, bool)
-    chosen[time.to_index().slice_indexer(period.start, period.stop)] = True
+    chosen = between(time, period.start, period.stop)
     if not chosen.any():
         raise ValueError(
             f"The baseline {period.start} to {period.stop} holds no time of the data, which run from "

@@ -7,24 +7,15 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from . import axes
+from .places import axis_letter
 
-_PLANE_AXES = ("x", "y", "rlat", "rlon", "easting", "northing")
 #: Labels this many times further apart than those beside them have a hole or a seam between them.
 _HOLE = 1.5
 
 
 def _plane_dims(data: xr.DataArray) -> list[Hashable]:
     """The horizontal axes of a projected or rotated grid."""
-    return sorted(
-        (
-            dim
-            for dim in data.dims
-            if str(dim).lower() in _PLANE_AXES
-            or data[dim].attrs.get("axis") in ("X", "Y")
-            or str(data[dim].attrs.get("standard_name")).startswith(("projection_", "grid_l"))
-        ),
-        key=lambda dim: str(dim).lower(),
-    )
+    return sorted((dim for dim in data.dims if axis_letter(data[dim])), key=lambda dim: str(dim).lower())
 
 
 def _positions(data: xr.DataArray) -> list[xr.DataArray]:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from . import axes
-from .align import align_cells
+from .masks import on_labels
 
 
 class Regions(NamedTuple):
@@ -28,14 +28,10 @@ def categories(data: xr.DataArray) -> dict[str, float]:
 
 def read_regions(labels: xr.DataArray, like: xr.DataArray, what: str) -> Regions:
     """Names, whole numbers, CF flags, one mask, or masks along ``region``. Lazy labels are read now."""
-    if (time := axes.find_time(labels)) is not None:
-        if labels.sizes[time] > 1:
-            raise ValueError(f"The labels of {what} vary in time. Select one time of them.")
-        labels = labels.isel({time: 0}, drop=True)
     is_stack = "region" in labels.dims and "region" not in like.dims
-    placed = align_cells(
-        labels, like, what=f"The labels of {what}", of="X", keep=("region",) * is_stack
-    ).compute()
+    placed = xr.DataArray(
+        on_labels(labels, like, what=what, of="X", static=True, keep=("region",) * is_stack).compute()
+    )
     if is_stack:
         masks = placed.fillna(0).astype(bool).transpose("region", ...)
         if (masks.sum("region") > 1).any():

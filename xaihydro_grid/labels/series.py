@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import sparse
 
 from ..kernels.jit import Array
-from .time import months, step_of
+from .time import hours, months, step_of
 
 STATISTICS = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
 #: A day's climatology also takes in this many days on each side, as few years make single days noisy.
@@ -32,10 +32,10 @@ class Seasons:
         n_days = int(time.dt.days_in_year.max())
         apart = np.abs(np.arange(n_days)[:, None] - np.arange(n_days))
         days = sparse.csr_array(np.minimum(apart, n_days - apart) <= _NEIGHBOURING_DAYS, dtype=float)
-        hours = time.dt.hour.values if step.size < 86_400 else 0
+        hour = hours(time)
         return cls(
-            hours * n_days + time.dt.dayofyear.values - 1,
-            sparse.block_diag([days] * (np.max(hours) + 1), "csr"),
+            hour * n_days + time.dt.dayofyear.values - 1,
+            sparse.block_diag([days] * (hour.max() + 1), "csr"),
         )
 
     @classmethod

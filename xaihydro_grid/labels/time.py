@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,10 +10,12 @@ import xarray as xr
 from ..kernels.jit import Array
 from ..models.seasons import DAYS, HOURS, MONTHS, Clock
 from .axes import holds_dates
+from .calendars import DAY, calendar, calendar_seconds, day_of_month, from_seconds, month_count, seconds
+from .periods import known_periods, left_behind
 
-_DAY = 86_400
 _YEAR_DAYS = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0}
-_SAME_CALENDAR = {"proleptic_gregorian": "standard", "gregorian": "standard"}
+#: A record is still monthly, or daily, if this share of its stamps fall in the period of the one before.
+_STRAYS = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,71 +28,52 @@ class Step:
         units = (
             [(12, "year"), (1, "month")]
             if self.unit == "month"
-            else [(_DAY, "day"), (3600, "hour"), (1, "second")]
+            else [(DAY, "day"), (3600, "hour"), (1, "second")]
         )
         size, name = next((unit for unit in units if self.size % unit[0] == 0), units[-1])
         return f"{self.size / size:g} {name}{'s' * (self.size != size)}" if self.unit else f"{self.size:g}"
 
-
-def as_dates(index: pd.Index, what: str) -> pd.DatetimeIndex | None:
-    """Periods, zoned times, Python's dates and ISO text as plain dates. None if nothing is to change."""
-    if isinstance(index, pd.PeriodIndex):
-        return index.to_timestamp()
-    if isinstance(index, pd.DatetimeIndex) and index.tz:
-        # Days keep their local date. Hours go to UTC, in which none comes twice.
-        return index.tz_localize(None) if len(set(index.time)) == 1 else index.tz_convert(None)
-    if index.dtype.kind in "Mmiuf" or isinstance(index, xr.CFTimeIndex):
-        return None
-    try:
-        return pd.DatetimeIndex(pd.to_datetime(np.asarray(index), format="ISO8601"))
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"{what} has time labels such as {index[0]!r}, which tell no order. Give dates or numbers."
-        ) from None
-
-
-def calendar(time: xr.DataArray) -> str | None:
-    if not holds_dates(time):
-        return None
-    name = time.values[0].calendar if time.dtype == object else "standard"
-    return _SAME_CALENDAR.get(name, name)
+    @property
+    def length(self) -> float:
+        """Roughly, in seconds."""
+        return self.size * 30.4 * DAY if self.unit == "month" else self.size
 
 
 def months(time: xr.DataArray) -> Array | None:
     """Each time's calendar month, 1 to 12."""
-    return _month_count(time) % 12 + 1 if holds_dates(time) else None
-
-
-def _month_count(time: xr.DataArray) -> Array:
-    if time.dtype == object:
-        return np.array([12 * date.year + date.month - 1 for date in time.values])
-    return time.values.astype("datetime64[M]").astype(int) + 12 * 1970
-
-
-def _numbers(time: xr.DataArray) -> Array:
-    """Dates as whole seconds since 1970, and numbers as they are."""
-    if time.dtype.kind in "Mm":
-        return np.round(time.values.astype(f"{time.dtype.kind}8[ms]").astype(int) / 1000)
-    if holds_dates(time):
-        return np.round(cftime.date2num(time.values, "milliseconds since 1970-01-01") / 1000)
-    return time.values.astype(float)
+    return month_count(time.values) % 12 + 1 if holds_dates(time) else None
 
 
 def step_of(time: xr.DataArray) -> Step | None:
-    """The usual distance between neighbouring times. None if there is only one."""
-    differences = np.diff(np.unique(_numbers(time)))
-    if not len(differences):
+    """The period that each time stands for, wherever in it the stamps lie. None if there is one time."""
+    numbers, first = np.unique(seconds(time.values), return_index=True)
+    gaps = np.diff(numbers)
+    if not len(gaps):
         return None
-    # Months, dekads and eight-day composites vary in length, but by less than a missing step would add.
-    size = float(np.quantile(differences[differences < 1.75 * differences.min()], 0.5, method="lower"))
     if not holds_dates(time):
-        return Step(size, "")
-    if (
-        differences.min() >= 27 * _DAY
-        and (n_months := np.diff(np.unique(_month_count(time)))).size == differences.size
-    ):
-        return Step(int(n_months.min()), "month")
-    return Step(_DAY if abs(size - _DAY) <= 3600 else size, "second")  # clocks change by an hour
+        return Step(_usual(gaps), "")
+    typical = np.median(gaps)
+    if typical >= 24 * DAY:
+        counts = month_count(time.values[first])
+        apart, years = np.diff(counts), np.diff(counts // 12)
+        if years.all() and np.median(apart) >= 9 and np.ptp(apart):
+            return Step(12 * int(years.min()), "month")
+        if apart.all() or (np.mean(apart == 0) <= _STRAYS and (gaps % gaps.min()).any()):
+            return Step(int(_usual(apart[apart > 0])), "month")
+    if len(gaps) > 1 and not np.ptp(gaps):
+        return Step(float(gaps[0]), "second")
+    days = np.diff(numbers // DAY)
+    if typical >= 0.75 * DAY and np.mean(days == 0) <= _STRAYS:
+        return Step(_usual(days[days > 0]) * DAY, "second")
+    # Files that stamp their hours differently leave one short gap where they meet.
+    is_common = np.mean(gaps == typical) > 0.5 and np.diff(numbers // typical).all()
+    size = float(typical) if is_common else _usual(gaps)
+    return Step(DAY if abs(size - DAY) <= 3600 else size, "second")  # clocks change by an hour
+
+
+def _usual(gaps: Array) -> float:
+    """Dekads and eight-day composites vary in length, but by less than a missing step would add."""
+    return float(np.quantile(gaps[gaps < 1.75 * gaps.min()], 0.5, method="lower"))
 
 
 def time_steps(time: xr.DataArray) -> Array:
@@ -99,15 +81,26 @@ def time_steps(time: xr.DataArray) -> Array:
     step = step_of(time)
     if step is None:
         return np.zeros(time.size, int)
-    differences = np.diff(_month_count(time) if step.unit == "month" else _numbers(time))
-    return np.append(0, np.cumsum(np.maximum(np.round(differences / step.size), 1))).astype(int)
+    numbers = month_count(time.values) if step.unit == "month" else seconds(time.values)
+    # Whole years, days or steps of the day take no notice of where in them a stamp lies.
+    whole = {"month": 12 if step.size % 12 == 0 else 1, "second": min(step.size, DAY), "": 0}[step.unit]
+    if whole and np.mean(np.diff(floors := numbers // whole * whole) == 0) <= _STRAYS * (whole == DAY):
+        numbers = floors
+    return np.append(0, np.cumsum(np.maximum(np.round(np.diff(numbers) / step.size), 1))).astype(int)
 
 
 def steps_per_year(time: xr.DataArray) -> float | None:
     step = step_of(time)
     if step is None or not step.unit:
         return None
-    return (12 if step.unit == "month" else _YEAR_DAYS.get(calendar(time) or "", 365.25) * _DAY) / step.size
+    return (12 if step.unit == "month" else _YEAR_DAYS.get(calendar(time) or "", 365.25) * DAY) / step.size
+
+
+def hours(time: xr.DataArray) -> Array:
+    """The hour at which each time's step of the day begins. All 0 for daily and longer steps."""
+    step = step_of(time)
+    size = min(step.length, DAY) if step else 1
+    return (seconds(time.values) % DAY // size * size // 3600).astype(int)
 
 
 def clock_of(time: xr.DataArray) -> Clock:
@@ -115,55 +108,95 @@ def clock_of(time: xr.DataArray) -> Clock:
     steps, per_year = time_steps(time), steps_per_year(time) or 0
     if not holds_dates(time):
         return Clock(steps, {}, {})
-    month, seconds = _month_count(time) % 12, _calendar_seconds(time)
-    slots = {MONTHS: month, DAYS: seconds // _DAY % DAYS, HOURS: seconds % _DAY // 3600}
+    month, moments = month_count(time.values) % 12, calendar_seconds(time.values)
+    slots = {MONTHS: month, DAYS: moments // DAY % DAYS, HOURS: moments % DAY // 3600}
     lengths = {MONTHS if per_year <= 12 else DAYS: per_year} if per_year > 1 else {}
-    if (step := step_of(time)) and step.unit == "second" and step.size < _DAY:
-        lengths[HOURS] = _DAY / step.size
+    if (step := step_of(time)) and step.length < DAY:
+        lengths[HOURS] = DAY / step.size
     return Clock(steps, slots, lengths, per_year)
 
 
-def _calendar_seconds(time: xr.DataArray) -> Array:
-    """Dates as numbers that are the same on every calendar: all months count 31 days."""
-    if time.dtype == object:
-        days = np.array([date.day - 1 for date in time.values])
-    else:
-        days = (time.values.astype("datetime64[D]") - time.values.astype("datetime64[M]")).astype(int)
-    return (31 * _month_count(time) + days) * _DAY + (_numbers(time) % _DAY).astype(int)
-
-
-def mismatch(time: xr.DataArray, other: xr.DataArray) -> str | None:
-    """Why two time axes cannot be matched, and the remedy."""
-    if calendar(time) != calendar(other):
-        ours, theirs = (calendar(axis) or "plain numbers" for axis in (time, other))
-        return f"different calendars ({ours} and {theirs}). Convert one, as with convert_calendar"
-    step, other_step = step_of(time), step_of(other)
-    if step and other_step and (step.unit != other_step.unit or abs(step.size / other_step.size - 1) > 1e-6):
-        return f"different time steps ({step} and {other_step}). Resample the finer one"
-    return None
+def doubt_about(time: xr.DataArray) -> str | None:
+    """Why the times could stand for two periods each, and the remedy. None if they cannot."""
+    if not (bounds := left_behind(time)) or not (step := step_of(time)):
+        return None
+    on_edge = seconds(time.values) % min(step.length, DAY) == 0
+    if not on_edge.all() or (step.unit == "month" and day_of_month(time.values).any()):
+        return None
+    return (
+        f"came without its time bounds ({bounds!r}), so {label(time, 0)} may be the start or the end of its "
+        "period. Open the file with xg.open_dataset, which reads them; or, if stamps are starts, "
+        f"remove 'bounds' from the attrs and encoding of {time.name!r}"
+    )
 
 
 def positions_in(time: xr.DataArray, other: xr.DataArray) -> Array:
-    """For each time, the position in ``other`` of the same year, month, day or instant; or -1.
+    """For each time, the position in ``other`` of the same period; or -1.
 
     Files stamp one month on its first, middle or last day, and one day at midnight or noon.
     """
-    step = min(
-        filter(None, map(step_of, (time, other))),
-        key=lambda s: (s.unit == "month", s.size),
-        default=Step(1, ""),
-    )
-
-    def periods(axis: xr.DataArray) -> Array:
-        if step.unit == "month":
-            return _month_count(axis) // (12 if step.size % 12 == 0 else 1)
-        numbers = _calendar_seconds(axis) if holds_dates(axis) else _numbers(axis)
-        return numbers // _DAY if step.unit and step.size >= _DAY else numbers
-
-    ours, theirs = periods(time), periods(other)
-    order = np.argsort(theirs)
+    if not holds_dates(time):
+        ours, theirs = seconds(time.values), seconds(other.values)
+        held, first = np.unique(theirs, return_index=True)
+        found = pd.Index(held).get_indexer(ours, "nearest", tolerance=np.diff(held).min(initial=1) / 100)
+        return np.where(found >= 0, first[found], -1)
+    ours, theirs = period_numbers(time, other)
+    order = np.argsort(theirs, kind="stable")
     found = order[np.minimum(np.searchsorted(theirs, ours, sorter=order), len(theirs) - 1)]
     return np.where(theirs[found] == ours, found, -1)
+
+
+def period_numbers(time: xr.DataArray, other: xr.DataArray) -> list[Array]:
+    """For two axes of dates, numbers that are equal just where they mean one period, or else NaN."""
+    pair = time, other
+    step = min(filter(None, map(step_of, pair)), key=lambda each: each.length, default=Step(1, "second"))
+    bounds = [known_periods(time, other), known_periods(other, time)]
+    dates = [
+        a.values if b is None else from_seconds(b.stamp, a.values) for a, b in zip(pair, bounds, strict=True)
+    ]
+    if step.unit == "month":
+        starts = first_months(time, other, int(step.size))
+        size = step.size if len(starts) == 1 else 12 if step.size % 12 == 0 else 1
+        return [(month_count(each) - min(starts, default=0)) // size for each in dates]
+    grain = min(step.size, DAY)
+    if step.size != DAY and (known := [each for each in bounds if each is not None]):
+        # Weeks and hours may begin anywhere, so a stamp without bounds is looked up in the other's.
+        order = np.argsort(known[0].start)
+        start, end = known[0].start[order], known[0].end[order]
+        numbers = []
+        for axis, own in zip(pair, bounds, strict=True):
+            stamps = seconds(axis.values)
+            inside = np.searchsorted(start, stamps, "right") - 1
+            found = np.where((inside >= 0) & (stamps < end[inside]), start[inside], np.nan)
+            numbers.append((found if own is None else own.start) // grain)
+        if calendar(time) == calendar(other):
+            return numbers
+    if step.size == 10 * DAY:
+        dekads = [3 * month_count(each) + np.minimum(day_of_month(each) // 10, 2) for each in dates]
+        if all(len(np.unique(each)) == len(each) for each in dekads):
+            return dekads
+    return [calendar_seconds(each) // grain for each in dates]
+
+
+def first_months(time: xr.DataArray, other: xr.DataArray, size: int) -> set[int]:
+    """Where periods of ``size`` months begin, as months since the year 0 modulo that. Two are a conflict.
+
+    Bounds tell it. Failing those, a stamp on a month's first day begins a period, and on its last ends one.
+    """
+    stated, hinted = set(), []
+    for axis, lender in ((time, other), (other, time)):
+        dates = axis.values
+        if (bounds := known_periods(axis, lender)) is not None:
+            stated.add(int(month_count(from_seconds(bounds.start[:1] + 14 * DAY, dates))[0]) % size)
+            continue
+        stamps = seconds(dates)
+        begins = not (day_of_month(dates).any() or (stamps % DAY).any())
+        ends = not day_of_month(from_seconds(stamps + DAY, dates)).any()
+        if (begins or ends) and len(found := np.unique((month_count(dates) + ends) % size)) == 1:
+            hinted.append(int(found[0]))
+    if size == 12 and sorted(hinted) in ([6], [0, 6]):  # midsummer is also the middle of a calendar year
+        hinted = [0]
+    return stated or set(hinted)
 
 
 def recognise(time: xr.DataArray, trained: xr.DataArray) -> tuple[Array, str]:
@@ -174,7 +207,7 @@ def recognise(time: xr.DataArray, trained: xr.DataArray) -> tuple[Array, str]:
     if holds_dates(time) != holds_dates(trained):
         return np.full(time.size, -1), "unrecognised"
     positions = positions_in(time, trained)
-    ours, theirs = (_calendar_seconds(t) if holds_dates(t) else _numbers(t) for t in (time, trained))
+    ours, theirs = ((calendar_seconds if holds_dates(t) else seconds)(t.values) for t in (time, trained))
     inside = (theirs[0] <= ours) & (ours <= theirs[-1])
     is_finer = (steps_per_year(time) or 0) > 1.5 * (steps_per_year(trained) or np.inf)
     is_guess = time.name not in time.coords and time.size != trained.size

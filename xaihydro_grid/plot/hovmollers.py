@@ -10,11 +10,12 @@ from matplotlib.colors import Colormap
 
 from ..labels import axes
 from ..labels.area import cell_weights
+from ..labels.missing import masked
+from ..labels.places import map_dims
 from . import labels
 from .basemap import LAND, degree_ticks
 from .colors import color_scale
 from .panels import Layout, require_field
-from .placement import map_dims
 from .sections import Section, find_axis
 from .tiles import tiles
 from .timeaxis import label_time
@@ -49,7 +50,7 @@ def hovmoller(
         A field over time, in any calendar. A lazy one is read once, in pieces.
     axis
         ``"lat"``, ``"lon"``, or the name of a dimension or coordinate. Curvilinear grids and stations are
-        gathered into bands of latitude or longitude. By default latitude, or ``y`` on a grid that has none.
+        gathered into bands of latitude or longitude. By default latitude, or ``y`` if nothing tells that.
     area
         The area of each cell, times its land fraction if you wish. Needed where the grid does not imply it.
     max_steps
@@ -63,7 +64,8 @@ def hovmoller(
     -------
     QuadMesh or xarray.plot.FacetGrid
     """
-    time = axes.time_dim(require_field(data, "hovmoller"), dim)
+    data = require_field(data, "hovmoller")
+    time = axes.time_dim(data, dim)
     if max_steps < 1:
         raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
     along, layout = find_axis(data, axis), Layout(ax, col, row, col_wrap)
@@ -75,7 +77,7 @@ def hovmoller(
     weights = cell_weights(data, area) if averaged else xr.DataArray(1.0)
     section = Section(data[time], along, weights, {d: data.sizes[d] for d in layout.dims}, max_steps)
     for tile in tiles(xr.Dataset({"data": data.variable}), section.dims):
-        section.add(data.isel(tile), tile)
+        section.add(masked(data.isel(tile)), tile)
     style = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
     return draw_section(
         section, section.mean(data), layout, title=title, label=label, by_area=averaged, **style

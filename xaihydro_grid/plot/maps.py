@@ -11,7 +11,9 @@ from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..labels.align import align_cells
+from ..labels.align import align_cells, static_if_lone
+from ..labels.cf import as_meant
+from ..labels.missing import masked
 from . import labels
 from .basemap import DEGREES, View
 from .colors import color_scale
@@ -70,8 +72,9 @@ def map(
     QuadMesh, PathCollection or xarray.plot.FacetGrid
         The cells or points, or the grid of panels.
     """
-    cells, layout = place(require_field(data, "map")), Layout(ax, col, row, col_wrap)
-    data = layout.fit(data, cells.dims)
+    data = require_field(data, "map")
+    cells, layout = place(data), Layout(ax, col, row, col_wrap)
+    data = masked(layout.fit(data, cells.dims))
     if hasattr(ax, "projection") and not cells.on_earth:
         raise ValueError(f"{data.name!r} has no grid mapping to project it with. Pass plain axes as ax=.")
     if min_agreement is not None:
@@ -115,14 +118,16 @@ def _on_cells(mask: xr.DataArray, data: xr.DataArray, name: str) -> xr.Variable:
     """A mask on the cells and panels of ``data``."""
     if not isinstance(mask, xr.DataArray):
         raise TypeError(f"{name}= must be a boolean DataArray, not a {type(mask).__name__}.")
-    cells = place(data).dims
+    mask, cells = static_if_lone(as_meant(mask, f"{name}=")), place(data).dims
     for dim in set(mask.dims) & set(data.coords) - set(cells):
         if not np.isin(data[dim], mask[dim]).all():
             raise ValueError(
                 f"{name}= lacks some labels of {dim!r} that the map has. Select the same in both."
             )
         mask = mask.sel({dim: data[dim].values})
-    mask = align_cells(mask, data, what=f"{name}=", keep=tuple(d for d in data.dims if d not in cells))
+    mask = align_cells(
+        mask, data, what=f"{name}=", subset=False, keep=tuple(d for d in data.dims if d not in cells)
+    )
     return Layout(None, None, None, None).fit(mask.rename(name), data.dims).variable.set_dims(data.sizes)
 
 

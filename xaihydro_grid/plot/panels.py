@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import ScalarFormatter
 from xarray.plot import FacetGrid
 
+from ..labels.cf import labelled_as_meant
 from . import labels
 from .colors import Scale
 
@@ -75,7 +76,7 @@ def require_field(data: object, figure: str) -> xr.DataArray:
     if data.size == 0:
         empty = next(dim for dim, size in data.sizes.items() if size == 0)
         raise ValueError(f"{data.name!r} has nothing along {empty!r}. Check the order of your slice's ends.")
-    return data
+    return labelled_as_meant(data)
 
 
 @dataclass(frozen=True)

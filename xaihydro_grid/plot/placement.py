@@ -4,16 +4,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyproj
 import xarray as xr
 
-from ..analysis.fields import placed_dims
-from ..labels import axes
+from ..labels.places import map_dims, positions
 
-_AXIS_NAMES = {
-    "X": {"x", "rlon", "easting", "projection_x_coordinate", "grid_longitude"},
-    "Y": {"y", "rlat", "northing", "projection_y_coordinate", "grid_latitude"},
-}
 _WIDEST_CELL = 120  # degrees; rows or columns further apart than this are samples, not neighbours
 
 
@@ -47,25 +41,18 @@ class Placement:
         return np.pad(values.astype(float), (0, 1), constant_values=np.nan)[np.ix_(*self.order)]
 
 
-def map_dims(data: axes.Labelled) -> tuple[Hashable, ...] | None:
-    """The dimensions that a map of ``data`` spans, or None if it has no positions."""
-    lat, lon = axes.position(data, "latitude"), axes.position(data, "longitude")
-    if lat is not None and lon is not None:
-        return placed_dims(data)
-    found = tuple(_own_axis(data, axis) for axis in "YX")
-    return None if None in found else found
-
-
 def place(data: xr.DataArray) -> Placement:
     dims = map_dims(data)
-    if dims is None:
+    found = positions(data)
+    if dims is None or (found is None and len(dims) != 2):
         raise ValueError(
             f"{data.name or 'The field'!r} has no positions to map. Give it latitude and longitude, "
             "as in .assign_coords(lat=..., lon=...)."
         )
-    lat, lon = axes.position(data, "latitude"), axes.position(data, "longitude")
-    if lat is None or lon is None:
-        return _projected(data, dims)
+    if found is None:  # so it is drawn on its own axes
+        x, y = np.meshgrid(*(data[dim].values.astype(float) for dim in reversed(dims)))
+        return _rectangles(dims, x, y, on_earth=False)
+    lat, lon = found
     y, x = (c.variable.set_dims({d: data.sizes[d] for d in dims}).values.astype(float) for c in (lat, lon))
     if len(dims) == 2 and lat.ndim == lon.ndim == 1:
         return _regular(dims, x, y)
@@ -104,14 +91,6 @@ def with_gaps(
     return np.insert(np.r_[starts, ends[-1]], before + 1, ends[before]), np.insert(order, before + 1, -1)
 
 
-def _own_axis(data: axes.Labelled, axis: str) -> Hashable | None:
-    for dim in data.dims:
-        attrs = data[dim].attrs
-        if attrs.get("axis") == axis or {str(dim).lower(), attrs.get("standard_name")} & _AXIS_NAMES[axis]:
-            return dim
-    return None
-
-
 def _rectangles(dims: tuple[Hashable, ...], x: np.ndarray, y: np.ndarray, on_earth: bool) -> Placement:
     lone_width = max(np.ptp(x), np.ptp(y)) / max(x.size - 1, 1) or 1
     (x_edges, columns), (y_edges, rows) = cell_edges(x[0], lone_width), cell_edges(y[:, 0], lone_width)
@@ -145,31 +124,3 @@ def _scattered(dims: tuple[Hashable, ...], lon: np.ndarray, lat: np.ndarray) -> 
 def _between(centres: np.ndarray) -> np.ndarray:
     wide = np.pad(centres, 1, mode="reflect", reflect_type="odd")
     return (wide[:-1, :-1] + wide[1:, :-1] + wide[:-1, 1:] + wide[1:, 1:]) / 4
-
-
-def _projected(data: xr.DataArray, dims: tuple[Hashable, ...]) -> Placement:
-    """A rotated or projected grid: on the Earth through its grid mapping, else on its own axes."""
-    x, y = np.meshgrid(data[dims[1]].values.astype(float), data[dims[0]].values.astype(float))
-    mappings = [c for c in data.coords.values() if axes.is_grid_mapping(c)]
-    if not mappings or not set(dims) <= set(data.coords):
-        return _rectangles(dims, x, y, on_earth=False)
-    attrs = dict(mappings[0].attrs)
-    in_km = str(data[dims[1]].attrs.get("units", "")).lower().startswith(("km", "kilomet"))
-    for name in ("false_easting", "false_northing"):
-        # CF gives these in the units of the axes, but one beyond the Earth's size was left in metres.
-        if in_km and abs(attrs.get(name, np.inf)) <= 40_000:
-            attrs[name] = attrs[name] * 1000
-    try:
-        crs = pyproj.CRS.from_cf(attrs)
-    except (pyproj.exceptions.CRSError, KeyError) as error:
-        raise ValueError(
-            f"The grid mapping {mappings[0].name!r} is not valid CF ({error}). "
-            "Correct it, or drop it to draw on plain axes."
-        ) from error
-    unit = 1000 / crs.axis_info[0].unit_conversion_factor if in_km else 1
-    # With no datum named, PROJ never looks for a grid of datum shifts, on disk or on the network.
-    to_degrees = pyproj.Transformer.from_crs(crs, "+proj=longlat +ellps=WGS84", always_xy=True)
-    lon, lat = (np.where(np.isfinite(c), c, np.nan) for c in to_degrees.transform(x * unit, y * unit))
-    return (
-        _regular(dims, lon, lat) if crs.is_geographic and not crs.is_derived else _scattered(dims, lon, lat)
-    )

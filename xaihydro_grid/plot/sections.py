@@ -8,8 +8,9 @@ import scipy.sparse
 import xarray as xr
 
 from ..labels import axes
+from ..labels.places import DEGREES, map_dims, positions
 from ..labels.time import time_steps
-from .placement import cell_edges, map_dims, unwrap, with_gaps
+from .placement import cell_edges, unwrap, with_gaps
 from .tiles import Tile, part
 from .timeaxis import as_numbers
 
@@ -20,17 +21,23 @@ _MAX_BANDS = 60
 def find_axis(data: xr.DataArray, axis: Hashable | None = None) -> xr.DataArray:
     """The coordinate that ``axis`` names; ``"lat"`` and ``"lon"`` stand for whatever the file calls them.
 
-    By default it is latitude or, on a grid that states none, the y axis.
+    By default it is latitude or, on a grid that cannot be placed, the y axis.
     """
-    if axis is None:
-        own_axes = map_dims(data) if axes.position(data, "latitude") is None else None
-        axis = own_axes[0] if own_axes else "lat"
-    role = _ROLES.get(str(axis).lower())
-    found = axes.position(data, role) if role else data[axis] if axis in {*data.dims, *data.coords} else None
+    role = _ROLES.get(str(axis or "lat").lower())
+    if role is None:
+        found = data[axis] if axis in {*data.dims, *data.coords} else None
+    elif placed := positions(data):
+        found = placed[list(DEGREES).index(role)]
+    else:
+        found = axes.position(data, role)
+        if found is None and axis is None and (own_axes := map_dims(data)):
+            found = data[own_axes[0]]
+    if found is not None and found.ndim and found.isnull().all():
+        raise ValueError(f"{found.name!r} holds no position. Choose another axis=.")
     if found is None or found.ndim == 0:
         choices = [dim for dim in data.dims if dim != axes.find_time(data)]
         name = data.name or "The field"
-        raise ValueError(f"{name!r} does not vary along {axis!r}. Choose axis= from {choices}.")
+        raise ValueError(f"{name!r} does not vary along {axis or 'lat'!r}. Choose axis= from {choices}.")
     return found
 
 
@@ -83,10 +90,10 @@ class Section:
             return self.bands.reshape(values.shape)
         values = unwrap(values.astype(float)) if self.role == "longitude" else values
         if regular or np.nanmin(values) == np.nanmax(values):
-            centres, band = np.unique(values, return_inverse=True)
+            centres = np.unique(values[~np.isnan(values)])
             edges, self.bands = cell_edges(centres)
             self.edges = edges.clip(-90, 90) if self.role == "latitude" else edges
-            return band.reshape(values.shape)
+            return np.where(np.isnan(values), -1, np.searchsorted(centres, values))
         count = min(max(round(values.size**0.5 / 1.5), 2), _MAX_BANDS)
         self.edges, self.bands = (
             np.linspace(np.nanmin(values), np.nanmax(values), count + 1),

@@ -8,17 +8,14 @@ import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from ..labels import axes
+from ..labels.calendars import DAY, exact_seconds
 from . import labels
 
 _EPOCH = "days since 1970-01-01"  # matplotlib's own, so that ordinary dates can be drawn on top
 
 
 def as_numbers(time: xr.DataArray) -> np.ndarray:
-    if time.dtype.kind == "M":
-        return (time.values - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-    if axes.holds_dates(time):
-        return np.asarray(cftime.date2num(time.values, _EPOCH, time.dt.calendar), float)
-    return time.values.astype(float)
+    return exact_seconds(time.values) / DAY if axes.holds_dates(time) else time.values.astype(float)
 
 
 def label_time(axis: Any, time: xr.DataArray, ticks: int = 7) -> None:

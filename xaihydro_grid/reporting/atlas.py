@@ -1,7 +1,10 @@
 """The report's maps and spatial statistics, for cells with or without positions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
@@ -27,8 +30,24 @@ class Atlas:
         self.whole = "the area" if digest.by_area else "the cells"
         #: What the statistics of drivers are about.
         self.scope = f"{self.whole} with skill" if digest.greyed.any() else self.whole
+        #: What could not be drawn, each with the reason.
+        self.failures: list[str] = []
         if self.has_maps:
-            self.view = View(place(self.flat(digest.maps["status"])))
+            self.has_maps = False
+            with self.attempt("Maps"):
+                self.view = View(place(self.flat(digest.maps["status"])))
+                self.has_maps = True
+
+    @contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """Note a failure and go on, so that one figure does not cost the page."""
+        open_before = set(plt.get_fignums())
+        try:
+            yield
+        except Exception as error:
+            self.failures.append(f"{what}: {str(error).rstrip('.') or type(error).__name__}.")
+            for number in set(plt.get_fignums()) - open_before:
+                plt.close(number)
 
     def mean(self, values: xr.DataArray, over: xr.DataArray | None = None) -> xr.DataArray:
         """The area-weighted mean over the cells with skill, or those marked by ``over``."""
@@ -53,8 +72,13 @@ class Atlas:
     def mostly(self, condition: xr.DataArray) -> xr.DataArray:
         return self.flat(condition.where(self.digest.explained)) > 0.5
 
-    def map(self, values: xr.DataArray, title: str, *, grey: bool = True, **options: Any) -> Picture:
-        """A map of a field that is already flat."""
+    def map(self, values: xr.DataArray, title: str, **options: Any) -> list[Picture]:
+        """A map of a field that is already flat, unless it cannot be drawn."""
+        with self.attempt(title):
+            return [self._map(values, title, **options)]
+        return []
+
+    def _map(self, values: xr.DataArray, title: str, *, grey: bool = True, **options: Any) -> Picture:
         if grey and self.digest.greyed.any():
             options["low_skill"] = self.mostly(self.digest.greyed)
         if "col" not in options:
@@ -71,7 +95,7 @@ class Atlas:
         if self.single or values.isnull().all():
             return []
         if self.has_maps:
-            return [self.map(self.flat(values), title, **options)]
+            return self.map(self.flat(values), title, **options)
         known = values.where(self.digest.trusted | (not options.get("grey", True))).to_series().dropna()
         shown = known.clip(options.get("vmin"), options.get("vmax"))
         ax = new_axes(None, (_WIDTH, 3.2))

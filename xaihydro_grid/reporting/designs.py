@@ -40,7 +40,7 @@ def stability(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             leading = consensus(digest.maps["share"].where(digest.trusted).mean(others), REPLICATE)
         yield Gallery(
             f"The commonest dominant driver, with dots where under {STABLE:.0%} of the replicates name it.",
-            [atlas.map(leading, "Consensus of the replicates", min_agreement=STABLE)],
+            atlas.map(leading, "Consensus of the replicates", min_agreement=STABLE),
         )
 
 

@@ -6,20 +6,21 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from ..analysis.composites import composite
+from ..analysis.composites import calendar_doubt, composite
 from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
 from ..grid.designs import REPLICATE
 from ..grid.status import Status, require_explained
 from ..labels import axes
+from ..labels.cf import labelled_as_meant
+from ..labels.places import map_dims
 from ..labels.roles import POOLED, is_per_row, role_of, with_usual_names
 from ..labels.time import steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS
-from ..plot.placement import map_dims
 from ..plot.sampling import Sample, area_weights, row_dims
-from ..plot.sections import Section
+from ..plot.sections import Section, find_axis
 from ..plot.tiles import Tile, part, tiles
 
 #: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
@@ -30,6 +31,7 @@ class Digest:
     """What a report needs of a cube. Its size is that of a few maps, however long the record."""
 
     def __init__(self, cube: xr.Dataset, area: xr.DataArray | None, min_skill: float) -> None:
+        cube = labelled_as_meant(cube)
         areas = area_weights(cube, area) if cube["status"].ndim else None
         cube = with_usual_names(cube)
         pooled = [name for name, values in cube.items() if values.attrs.get("per") in POOLED]
@@ -46,6 +48,8 @@ class Digest:
         self.cells = list(cube["status"].dims)
         self.time = axes.find_time(cube)
         self.dated = self.time is not None and axes.holds_dates(cube[self.time])
+        #: Why months may be misplaced, which rules out the chapter on seasons.
+        self.doubt = calendar_doubt(cube[self.time], "month") if self.dated else None
         self.attribution = next((name for name in ("shap", "breakdown") if name in cube), None)
         self.map_dims = map_dims(cube["status"]) or ()
         ones = xr.DataArray(np.ones(cube["status"].shape), dims=self.cells)
@@ -117,7 +121,7 @@ class Digest:
 
     @cached_property
     def _sees_seasons(self) -> bool:
-        return len(np.unique(self.cube[self.time].dt.month)) > 3
+        return not self.doubt and len(np.unique(self.cube[self.time].dt.month)) > 3
 
     def _keep(self, name: str, values: xr.DataArray, tile: Tile) -> None:
         # Shares and permutation importance may each have drivers of their own, so the latter's are renamed.
@@ -185,9 +189,10 @@ class Pool:
         digest = self.digest
         time, kept = digest.cube[digest.time], {"driver": drivers}
         sections = {"region": Section(time, xr.zeros_like(digest.weights), digest.weights, kept, None)}
-        along = axes.position(digest.maps, "latitude")
-        if along is None and digest.map_dims:
-            along = digest.maps[digest.map_dims[0]]
+        try:
+            along = find_axis(digest.maps["status"])
+        except ValueError:  # the regional means are drawn instead
+            along = None
         if along is not None and along.size > 1 and time.size > 1:
             year = round(steps_per_year(time) or 0) if digest.dated else 0
             annual = year > 1 and int(np.ptp(time.dt.year.values)) >= _LONG_RECORD

@@ -111,7 +111,7 @@ def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             present = {flag: name for flag, name in meanings.items() if (best == flag).any()}
             best.attrs = {"flag_values": list(present), "flag_meanings": " ".join(present.values())}
             yield Gallery(
-                "Blank cells have no data.", [atlas.map(best, "Cells that were explained", grey=False)]
+                "Blank cells have no data.", atlas.map(best, "Cells that were explained", grey=False)
             )
 
 
@@ -163,7 +163,7 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         mapped = dominant_driver(atlas.flat(share))
         yield Gallery(
             f"The dominant driver has the largest {measure}.",
-            [atlas.map(mapped, "Dominant driver")],
+            atlas.map(mapped, "Dominant driver"),
             leads=True,
         )
     top = float(np.nanmax(share.where(digest.trusted)))

@@ -16,7 +16,7 @@ from . import designs, details, overview, timing
 from .atlas import Atlas
 from .digest import Digest
 from .paragraph import Paragraph
-from .parts import Finding, Gallery, Table, listing
+from .parts import Finding, Gallery, Part, Table, listing
 from .study import Study
 
 _MARK = '<meta name="generator" content="xaihydro-grid report">'
@@ -116,10 +116,11 @@ def _render(digest: Digest, title: str | None) -> str:
     atlas = Atlas(digest)
     study = Study(digest, atlas)
     with plt.ioff(), plt.style.context("default"):
-        chapters = {
-            name: [part for write in writers for part in write(digest, atlas, study)]
-            for name, writers in _CHAPTERS.items()
-        }
+        chapters: dict[str, list[Part]] = {name: [] for name in _CHAPTERS}
+        for name, writers in _CHAPTERS.items():
+            for write in writers:
+                with atlas.attempt(f"Part of “{name}”"):
+                    chapters[name].extend(write(digest, atlas, study))  # what it yields first is kept
     parts = [part for chapter in chapters.values() for part in chapter]
     findings = [part for part in parts if isinstance(part, Finding)]
     findings.sort(key=lambda finding: (*_FIRST_FINDINGS, finding.topic).index(finding.topic))
@@ -129,6 +130,8 @@ def _render(digest: Digest, title: str | None) -> str:
         findings.append(
             Finding("Maps", f"Maps show means over {listing(averaged)}; the statistics count each one.")
         )
+    if atlas.failures:
+        findings.append(Finding("Not drawn", " ".join(atlas.failures), caution=True))
     bodies = {name: _body(chapter) for name, chapter in chapters.items()}
     paragraph = Paragraph(study)
     environment = jinja2.Environment(

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.composites import composite
-from ..labels import axes
+from ..labels.places import positions
 from ..plot import labels
 from ..plot.colors import PALETTE
 from ..plot.hovmollers import draw_section
@@ -25,9 +25,11 @@ _TROPICS = 23.5
 
 
 def seasons(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
+    if digest.doubt:
+        yield Finding("Seasons", f"Seasons are left out: the data {digest.doubt}.", caution=True)
     if "seasons" not in digest.maps or not (names := leading_drivers(digest, atlas)):
         return
-    if not _spans_both_hemispheres(digest):  # whose seasons would cancel in a mean
+    if not (atlas.has_maps and _spans_both_hemispheres(digest)):  # whose seasons would cancel in a mean
         monthly = composite(_regional(digest), "month").reindex(month=range(1, 13))
         yield Finding("Seasons", " ".join(_extremes(monthly.sel(driver=name)) for name in names[:2]))
         caption = f"The mean contribution of each driver to {study.target}, by calendar month."
@@ -39,8 +41,9 @@ def seasons(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             "it lowers it. "
             "Each driver has its own scale.",
             [
-                atlas.map(means.sel(driver=name), f"Contribution of {name}", col="season")
+                drawn
                 for name in names[:_SEASON_MAPS]
+                for drawn in atlas.map(means.sel(driver=name), f"Contribution of {name}", col="season")
             ],
         )
 
@@ -83,10 +86,9 @@ def _extremes(monthly: xr.DataArray) -> str:
 
 
 def _spans_both_hemispheres(digest: Digest) -> bool:
-    latitude = axes.position(digest.maps, "latitude")
-    if latitude is None:
+    if (placed := positions(digest.maps)) is None:
         return False
-    used = latitude.where(digest.trusted)
+    used = placed[0].where(digest.trusted)
     return bool(used.min() < -_TROPICS / 2 and used.max() > _TROPICS / 2)
 
 

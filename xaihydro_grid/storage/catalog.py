@@ -4,6 +4,7 @@ import inspect
 import os
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +13,11 @@ import pydantic
 import pyproj
 import xarray as xr
 
-from ..labels import axes
+from ..labels.cf import labelled_as_meant
+from ..labels.places import mapping_of
+from .joining import Fields
 from .settings import FileName, Number, Settings, Several, beside, closest, require_known
-from .sources import Fields, find_files, merge, open_fields
+from .sources import INFERRED, find_files, merge, open_fields
 
 _FILE_DRIVERS = ("raster_xarray", "dataset_xarray", "geodataset_xarray", "netcdf", "zarr")
 _SYNTHETIC_DRIVERS = {
@@ -109,10 +112,6 @@ class Source(Settings):
             fields = {str(name): data.drop_vars(set(data.data_vars) - {name}) for name in data.data_vars}
         else:
             fields = open_fields(find_files(self.uri, folder), **dict(_FileOptions(**self.driver.options)))
-        if not fields:
-            raise ValueError(
-                f"{self.uri[0]} holds no variables. If they lie in a group, set the option group."
-            )
         fields = _rename(fields, self.data_adapter.rename)
         require_known(
             [*self.data_adapter.unit_mult, *self.data_adapter.unit_add], fields, "variable to convert"
@@ -139,9 +138,11 @@ class Source(Settings):
 
     def _locate(self, field: xr.Dataset) -> xr.Dataset:
         """Add the stated reference system where the file has none."""
-        if not self.metadata.crs or any(map(axes.is_grid_mapping, field.coords.values())):
+        mapping = mapping_of(field)
+        if not self.metadata.crs or (mapping is not None and INFERRED not in mapping.encoding):
             return field
-        return field.assign_coords(crs=xr.Variable((), np.int32(0), pyproj.CRS(self.metadata.crs).to_cf()))
+        crs = xr.Variable((), np.int32(0), pyproj.CRS(self.metadata.crs).to_cf())
+        return labelled_as_meant(field.assign_coords(crs=crs))
 
 
 def _rename(fields: Fields, names: dict[str, str]) -> Fields:
@@ -184,7 +185,11 @@ class Catalog:
     def __init__(self, path: str | os.PathLike[str] = "data_catalog.yaml") -> None:
         self.path = Path(path).expanduser().absolute()
         content = _CatalogFile.read(self.path)
-        roots = [beside(self.path.parent, root) for root in content.meta.roots or [content.meta.root]]
+        roots = []
+        for root in content.meta.roots:
+            with suppress(ValueError):  # a variable that is set only on another machine
+                roots.append(beside(self.path.parent, root))
+        roots = roots or [beside(self.path.parent, (content.meta.roots or [content.meta.root])[0])]
         self.folder = next((root for root in roots if root.is_dir()), roots[0])
         self.sources: dict[str, Source] = dict(content.model_extra or {})
 
@@ -209,10 +214,7 @@ class Catalog:
         xarray.Dataset
             The variables on the cells and times that they share. Bounds and grid mappings are coordinates.
         """
-        fields = self.fields(name)
-        wanted = list(fields) if not variables else [variables] if isinstance(variables, str) else variables
-        require_known(wanted, fields, "variable")
-        return merge({variable: fields[variable] for variable in wanted})
+        return merge(self.fields(name), variables)
 
     def fields(self, name: str) -> Fields:
         """A source's variables, each as a Dataset of its own, with its own times."""

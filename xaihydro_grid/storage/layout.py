@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..grid.provenance import FORMAT_VERSION
 from ..labels.axes import holds_dates
+from .conventions import for_other_programs, global_attributes, narrowed, variable_attributes
 
 #: The global attribute that records, as JSON, what the file's own metadata cannot say.
 LAYOUT = "xaihydro_grid_layout"
@@ -29,11 +30,12 @@ def is_streamed(array: xr.DataArray | xr.Variable) -> bool:
     return array.dtype.kind in "biuf" and array.size > 0
 
 
-def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
+def encode(data: xr.Dataset, *, netcdf: bool = False) -> tuple[xr.Dataset, Layout]:
     """Fresh variables with safe names and attributes, and the record that undoes the changes."""
     stacked = {dim: list(index.names) for dim, index in data.indexes.items() if index.nlevels > 1}
     stacked = {dim: levels for dim, levels in stacked.items() if dim in data.dims}
     data = data.reset_index(list(stacked))
+    data, restructured = for_other_programs(data) if netcdf else (data, {})
     lazy_labels = {
         name: variable
         for name, variable in data.variables.items()
@@ -42,16 +44,25 @@ def encode(data: xr.Dataset) -> tuple[xr.Dataset, Layout]:
     (loaded,) = dask.compute(lazy_labels)
 
     names = _safe_names([*data.variables, *data.dims])
-    variables, records = {}, {}
-    for name, variable in {**data.variables, **loaded}.items():
-        variables[names[name]], records[names[name]] = _encode_variable(name, variable, names)
-    attrs, withheld = _split_attributes(data.attrs)
+    if netcdf and "time" in data.indexes and data["time"].dtype.kind in "iuf":
+        names["time"] = "time_number"  # readers take an axis called time for dates
+    data = data.assign({name: v for name, v in loaded.items() if name not in data.coords}).assign_coords(
+        {name: v for name, v in loaded.items() if name in data.coords}
+    )
+    variables, records, valid = {}, {}, variable_attributes(data)
+    for name, variable in data.variables.items():
+        variables[names[name]], records[names[name]] = _encode_variable(name, variable, valid[name], names)
+        if name in data.coords and variable.dtype.kind in "iu":
+            variables[names[name]] = variables[names[name]].copy(data=narrowed(variable.values))
+    is_wide = any(v.dtype.kind in "um" or v.dtype == np.int64 for v in variables.values())
+    attrs, changes = _stored_attributes(data.attrs, global_attributes(data, is_wide))
     coords = {names[name]: variables.pop(names[name]) for name in data.coords}
     layout = {
         "variables": records,
         "names": {safe: name for name, safe in names.items() if safe != name},
-        "attrs": withheld,
+        **changes,
         "stacked": stacked,
+        **restructured,
         "format_added": FORMAT not in attrs,
     }
     # A cube of an earlier format keeps its number, as saving it again adds nothing that it lacked.
@@ -74,8 +85,11 @@ def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:
     variables = {**restored, **{name: v for name, v in data.variables.items() if name not in restored}}
     coords = {name: variables.pop(name) for name in list(variables) if name in data.coords}
     hidden = {LAYOUT, FORMAT} if layout["format_added"] else {LAYOUT}
+    hidden |= set(layout.get("added", ()))
     attrs = {key: value for key, value in data.attrs.items() if key not in hidden} | layout["attrs"]
     result = xr.Dataset(variables, coords, attrs).drop_encoding().rename(layout["names"])
+    result = result.drop_vars(layout.get("supplied", []))
+    result = result.swap_dims({index: dim for dim, index in layout.get("unsorted", {}).items()})
     return result.set_index(layout["stacked"])
 
 
@@ -96,11 +110,10 @@ def _safe_names(names: list[Hashable]) -> dict[Hashable, str]:
 
 
 def _encode_variable(
-    name: Hashable, variable: xr.Variable, names: Mapping[Hashable, str]
+    name: Hashable, variable: xr.Variable, valid: dict[Hashable, Any], names: Mapping[Hashable, str]
 ) -> tuple[xr.Variable, dict[str, Any]]:
     dims = [names[dim] for dim in variable.dims]
-    attrs, withheld = _split_attributes(variable.attrs)
-    record: dict[str, Any] = {"dims": dims, "dtype": str(variable.dtype), "attrs": withheld}
+    record: dict[str, Any] = {"dims": dims, "dtype": str(variable.dtype)}
     values, encoding = variable.data, {}
     if holds_dates(xr.DataArray(variable)):
         record["dtype"] = "cftime" if variable.dtype == object else record["dtype"]
@@ -109,16 +122,16 @@ def _encode_variable(
     elif variable.dtype.kind in "biuf":
         values = values.astype("float32") if variable.dtype == "float16" else values
         # Dates that were left as numbers would stop plain xarray from opening the file.
-        reserved = ["units"] if " since " in str(attrs.get("units")) else []
+        reserved = ["units"] if " since " in str(valid.get("units")) else []
     elif variable.dtype.kind == "m":
         reserved = ["units"]
     else:
         values, record["blank_is_missing"] = _as_text(name, variable)
         record["dtype"] = record["dtype"] if variable.dtype.kind == "U" else "object"
         reserved = []
-    reserved += [key for key in ("bounds", "grid_mapping") if str(attrs.get(key)) not in names]
-    withheld.update({key: attrs.pop(key) for key in reserved if key in attrs})
-    return xr.Variable(dims, values, attrs, encoding), record
+    valid = {key: value for key, value in valid.items() if key not in reserved}
+    attrs, changes = _stored_attributes(variable.attrs, valid)
+    return xr.Variable(dims, values, attrs, encoding), record | changes
 
 
 def _as_text(name: Hashable, variable: xr.Variable) -> tuple[np.ndarray, bool]:
@@ -143,13 +156,14 @@ def _decode_variable(variable: xr.Variable, record: dict[str, Any]) -> xr.Variab
         if record["blank_is_missing"]:
             text[text == ""] = np.nan
         variable = variable.copy(data=text)
-    elif record["dtype"] == "float16":
-        variable = variable.astype("float16")
+    elif record["dtype"].startswith(("float16", "int", "uint")):
+        variable = variable.astype(record["dtype"], copy=False)
     attrs = {
         key: np.array(value, variable.dtype if key == "flag_values" else None)
         if isinstance(value, list)
         else value
         for key, value in variable.attrs.items()
+        if key not in record.get("added", ())
     }
     variable.attrs = attrs | record["attrs"]
     return variable
@@ -165,18 +179,22 @@ def _clock(dtype: str) -> xr.coders.CFDatetimeCoder | bool:
     return False
 
 
-def _split_attributes(attrs: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Attributes that both formats keep as they are, and those that go into the layout instead."""
-    plain, withheld = {}, {}
-    for key, value in attrs.items():
-        if key in _STALE:
-            continue
-        name = str(key)
-        if name.isidentifier() and not name.startswith("_") and name not in _ACTIVE and _is_plain(value):
-            plain[name] = value
-        else:
-            withheld[name] = json.loads(json.dumps(value, default=_as_json))
-    return plain, withheld
+def _stored_attributes(own: Mapping[Any, Any], valid: Mapping[Any, Any]) -> tuple[dict[str, Any], Layout]:
+    """The ``valid`` attributes that both formats keep as they are, and the way back to its ``own``."""
+    plain = {
+        str(key): value
+        for key, value in valid.items()
+        if str(key).isidentifier()
+        and not str(key).startswith("_")
+        and key not in _ACTIVE | _STALE
+        and _is_plain(value)
+    }
+    withheld = {
+        str(key): json.loads(json.dumps(value, default=_as_json))
+        for key, value in own.items()
+        if key not in _STALE and not (str(key) in plain and np.array_equal(plain[str(key)], value))
+    }
+    return plain, {"attrs": withheld, "added": [key for key in plain if key not in map(str, own)]}
 
 
 def _is_plain(value: Any) -> bool:

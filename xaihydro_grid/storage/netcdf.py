@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 from xarray.backends import CachingFileManager, NetCDF4DataStore
 
-from ..labels.axes import is_time, position_role
+from ..labels.axes import is_time, is_vertical
+from ..labels.places import axis_letter
 from ..private import close_netcdf_handles, netcdf_lock
 from .blocks import placeholders, regions, streamed
 from .staging import Run
@@ -74,13 +75,24 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
     """A file with all labels and metadata written, and the streamed variables still empty."""
     cells = _cell_dims(data)
     times = [dim for dim in data.dims if dim not in cells and is_time(data[dim])]
+
+    def place(dim: Hashable) -> tuple[bool, bool, bool, bool, bool]:
+        """Time, other axes, and then the cells, which end in level, y and x."""
+        letter = axis_letter(data[dim])
+        return dim not in times, letter == "X", letter == "Y", dim in cells, is_vertical(data[dim])
+
+    # CDO needs time first. CF puts other axes before it, unless it is the record dimension.
+    record = [dim for dim in times if dim in data.coords and data.sizes[dim]][:1]
     encoding: dict[Hashable, dict[str, Any]] = {name: dict(v.encoding) for name, v in data.variables.items()}
     skeleton = placeholders(data).drop_attrs(deep=False)
     for name, variable in streamed(data).items():
-        dims = sorted(variable.dims, key=lambda dim: (dim not in times, dim in cells))
+        dims = sorted(variable.dims, key=place)
         skeleton[name] = skeleton.variables[name].transpose(*dims)
         if dims:
             encoding[name]["chunksizes"] = _chunk_sizes(variable, dims, cells)
+    for key, coordinate in data.coords.items():
+        if coordinate.ndim > 1 and not str(key).endswith(("_bnds", "_bounds")):
+            skeleton.coords[key] = coordinate.variable.transpose(*sorted(coordinate.dims, key=place))
     for key, variable in skeleton.variables.items():
         if variable.dtype == object and "dtype" not in variable.encoding:
             encoding[key]["dtype"] = "S1"  # CDO cannot open a file that has NetCDF-4 strings
@@ -89,7 +101,7 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
     try:
         _draft(run).unlink(missing_ok=True)
         with closing(NetCDF4DataStore.open(str(_draft(run)), mode="w", lock=netcdf_lock())) as file:
-            skeleton.dump_to_store(file, encoding=encoding)
+            skeleton.dump_to_store(file, encoding=encoding, unlimited_dims=record)
             yield file
     except RuntimeError as error:  # all that the library says of a full disk is "HDF error"
         _draft(run).unlink(missing_ok=True)
@@ -101,12 +113,7 @@ def _create(data: xr.Dataset, run: Run) -> Iterator[NetCDF4DataStore]:
 def _cell_dims(data: xr.Dataset) -> set[Hashable]:
     if "status" in data:
         return set(data["status"].dims)
-    horizontal = [
-        coordinate
-        for coordinate in data.coords.values()
-        if position_role(coordinate) or coordinate.attrs.get("axis") in ("X", "Y")
-    ]
-    return {dim for coordinate in horizontal for dim in coordinate.dims}
+    return {dim for coordinate in data.coords.values() if axis_letter(coordinate) for dim in coordinate.dims}
 
 
 def _chunk_sizes(variable: xr.Variable, dims: list[Hashable], cells: set[Hashable]) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Read the YAML files that users write, and say in one line what is wrong with them."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
@@ -52,9 +53,18 @@ def require_known(names: Iterable[Any], known: Collection[Any], what: str) -> No
         raise ValueError(f"Unknown {what} {name!r}. {remedy}")
 
 
+def expanded(name: str, folder: Path) -> str:
+    """A path with ``~`` and environment variables filled in. An unset one must be a real name's ``$``."""
+    text = os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  pathlib would break a URL
+    unset = [word for word in re.findall(r"\$\{?([^\W\d]\w*)", name) if not os.environ.get(word)]
+    if unset and not (folder / name).exists():
+        raise ValueError(f"{name} needs the environment variable {unset[0]}. Set it, or write the path out.")
+    return name if unset else text
+
+
 def beside(folder: Path, name: str) -> Path:
     """A path as a settings file in ``folder`` means it."""
-    return folder / Path(name).expanduser()
+    return folder / expanded(name, folder)
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,38 +1,42 @@
-"""Open NetCDF and Zarr files lazily, however their variables and years are spread over them."""
+"""Open files lazily, however their variables and years are spread over them."""
 
 import glob
+import os
 import re
 import warnings
-import zipfile
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from itertools import pairwise
-from pathlib import Path, PurePosixPath
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import cftime
 import dask.array
 import numpy as np
 import pandas as pd
+import pyproj
 import xarray as xr
-import zarr
-from dask.base import tokenize
 
 from ..labels import axes
-from ..labels.align import align, align_cells
-from ..labels.time import calendar
-from ..labels.units import require_same_units
-from .identity import file_versions
-from .netcdf import checked_file
+from ..labels.align import align_variables
+from ..labels.calendars import stated_calendar
+from ..labels.cf import labelled_as_meant
+from ..labels.masks import on_labels
+from ..labels.measures import AREA, as_area, is_area, measure_name
+from ..labels.missing import masked
+from ..labels.places import mapping_of
+from .formats import open_file
+from .joining import Fields, join, with_bounds
+from .settings import expanded, require_known
 
-#: Each variable by name, as a Dataset of its own so that it keeps its bounds.
-Fields = dict[str, xr.Dataset]
+PathLike = str | os.PathLike[str]
 
 CHUNK_BYTES = 2**26
+#: In a grid mapping's encoding: we made it, from an attribute that is not CF's.
+INFERRED = "inferred"
 
-_NARROW = "Narrow the pattern to the files of one run, or leave the variable out with drop_variables."
-_ZARR_MARKS = (".zgroup", "zarr.json")
 _PLACEHOLDER = re.compile(r"\{(variable|year|month|day)(:\w+)?\}")
+_SINCE = re.compile(r"\s*(\w+)\s+(?:since|(?:after|from|ref)(?=\s+\d{4}-))\s+(.+)", re.IGNORECASE)
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s? since (.+)", re.IGNORECASE)
 # What decoding reports of ordinary files, and then gets right.
 _HARMLESS = (
@@ -40,11 +44,48 @@ _HARMLESS = (
 )
 
 
+def open_dataset(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    variables: str | Sequence[str] | None = None,
+    drop_variables: str | Sequence[str] = (),
+    group: str | None = None,
+) -> xr.Dataset:
+    """Open files lazily as one Dataset, as the catalog and the job file do.
+
+    Times lie in the periods that their bounds give, values outside a valid range are missing, positions are
+    in degrees, and stated areas are a coordinate. A variable with one time step beside longer ones is static.
+
+    Parameters
+    ----------
+    paths : path, glob or URL, or a list of them
+        NetCDF or Zarr; GRIB with cfgrib installed, and GeoTIFF with rioxarray. The files may be split by
+        variable, by time or both. ``~`` and environment variables are expanded.
+    variables : list of str, optional
+        The variables to keep. By default, all.
+    drop_variables : list of str, optional
+        Variables to leave unread.
+    group : str, optional
+        The group within each NetCDF file or Zarr store.
+
+    Returns
+    -------
+    xarray.Dataset
+        The variables on the cells and times that they share. Bounds and grid mappings are coordinates.
+    """
+    patterns = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not patterns or not all(patterns):
+        raise ValueError('There is no path to open. Give one, or a pattern such as "era5/*.nc".')
+    return merge(
+        open_fields(find_files(patterns, Path.cwd()), drop_variables=drop_variables, group=group), variables
+    )
+
+
 def find_files(patterns: Sequence[str], folder: Path) -> list[str]:
     """The files that the paths, globs or URLs name, each once."""
     files: list[str] = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
+    for pattern in (expanded(pattern, folder) for pattern in patterns):
+        path = Path(pattern)
         if "://" in pattern:
             files.append(pattern)
         elif (folder / path).exists():  # a real name may hold [ or ?
@@ -57,103 +98,136 @@ def find_files(patterns: Sequence[str], folder: Path) -> list[str]:
 
 
 def open_fields(
-    files: Sequence[str], *, drop_variables: Sequence[str] = (), group: str | None = None
+    files: Sequence[str], *, drop_variables: str | Sequence[str] = (), group: str | None = None
 ) -> Fields:
     """Every variable of the files, each joined along time."""
-    stored = {file: _open_stored(file, group).drop_vars(drop_variables, errors="ignore") for file in files}
-    opened = {file: _decode(data, file) for file, data in stored.items()}
-    if {"M", "O"} <= {_time_kind(data) for data in opened.values()}:  # numpy's dates end in 2262
-        opened = {file: _decode(data, file, use_cftime=True) for file, data in stored.items()}
-
+    opened = [
+        (file, _decode(part.drop_vars(drop_variables, errors="ignore"), file))
+        for file in files
+        for part in open_file(file, group)
+    ]
     pieces: dict[str, Fields] = defaultdict(dict)
-    for file, data in opened.items():
-        for name in data.data_vars:
-            pieces[str(name)][file] = _with_bounds(data[name], data)
+    for file, data in opened:
+        for name in map(str, data.data_vars):
+            if file in pieces[name]:
+                raise ValueError(f"{file} holds {name!r} on several kinds of level or step. Split the file.")
+            pieces[name][file] = with_bounds(data[name], data)
+    if not pieces:
+        raise ValueError(f"{files[0]} holds no variables. If they lie in a group, set the option group.")
     fields = {}
     for name, parts in pieces.items():
         try:
-            fields[name] = _join(name, parts)
+            fields[name] = join(name, parts)
             fields[name].encoding = {"files": tuple(parts)}
         except ValueError:
             # A helper that comes with each variable's own file is no variable of the source.
-            contents = [set(opened[file].data_vars) for file in parts]
+            contents = [{other for other in pieces if file in pieces[other]} for file in parts]
             if set.intersection(*contents) in contents:
                 raise
-    return fields
+    return {name: _with_outside_area(name, fields) for name in fields}
 
 
-def merge(fields: Fields) -> xr.Dataset:
-    """One Dataset on the cells and times that the fields share."""
-    parts = list(fields.values())
+def _with_outside_area(name: str, fields: Fields) -> xr.Dataset:
+    """CMIP keeps the areas that ``cell_measures`` names in a file of their own."""
+    field = fields[name]
+    if (measure := measure_name(field[name])) in fields and AREA not in fields:
+        with suppress(ValueError):  # those of another grid say nothing of this one
+            area = fields[measure][measure]
+            placed = on_labels(area, field[name], what=measure, static=True)
+            return field.assign_coords({AREA: as_area(xr.DataArray(placed).assign_attrs(area.attrs))})
+    return field
+
+
+def merge(fields: Fields, variables: str | Sequence[str] | None = None) -> xr.Dataset:
+    """One Dataset of some or all of the fields, on the cells and times that they share."""
+    wanted = list(fields) if not variables else [variables] if isinstance(variables, str) else list(variables)
+    require_known(wanted, fields, "variable")
+    parts = [fields[name] for name in wanted]
     if len({part.encoding.get("files") for part in parts}) > 1:  # what is stored together fits together
-        aligned = align({name: field[name] for name, field in fields.items()})
-        parts = [_with_bounds(aligned[name], field) for name, field in fields.items()]
-    return xr.merge(parts, join="exact", compat="override", combine_attrs="drop_conflicts")
+        aligned = align_variables({name: fields[name][name] for name in wanted})
+        parts = [with_bounds(array, fields[name]) for name, array in aligned.items()]
+    # Of coordinates with one name the first is kept, which is that of the variable that leads.
+    merged = xr.merge(parts, join="exact", compat="override", combine_attrs="drop_conflicts")
+    for name in merged.coords:
+        merged[name].encoding = next(part[name].encoding for part in parts if name in part.coords)
+    return merged[[*wanted, *merged.coords]]
 
 
-def _open_stored(file: str, group: str | None) -> xr.Dataset:
-    """The file's raw values, in dask chunks whose names change only when the file does."""
-    path = Path(file)
-    is_zarr = path.is_dir() or path.suffix.lower() in {".zarr", ".zip"}
-    options: dict[str, Any] = {"engine": "zarr", "consolidated": False} if is_zarr else {"engine": "netcdf4"}
-    options["group"] = group
-    if path.is_dir() and not any((path / mark).exists() for mark in _ZARR_MARKS):
-        raise OSError(f"{path} is a folder, but no Zarr store. Name its files, as in {path.name}/*.nc.")
-    try:
-        store: Any = file
-        if path.suffix.lower() == ".zip":
-            store, options["group"] = zarr.storage.ZipStore(path), group or _folder_of_store(path)
-        elif not is_zarr and path.exists():
-            store, options = checked_file(path, group), {"engine": "store"}
-        data = xr.open_dataset(store, decode_cf=False, cache=False, **options)
-    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        kind = "a Zarr store" if is_zarr else "a NetCDF file"
-        raise OSError(f"Cannot read {file} as {kind}: {getattr(error, 'strerror', None) or error}") from error
-    data.encoding["token"] = tokenize(file, group, file_versions({path}))
-    return data
-
-
-def _folder_of_store(archive: Path) -> str | None:
-    """A store may be zipped from inside, or together with its folder."""
-    with zipfile.ZipFile(archive) as zipped:
-        marks = [name for name in map(PurePosixPath, zipped.namelist()) if name.name in _ZARR_MARKS]
-    if not marks:
-        raise ValueError("it holds no Zarr store. Unpack it, and name the files inside.")
-    return "/".join(min(marks, key=lambda mark: len(mark.parts)).parts[:-1]) or None
-
-
-def _decode(stored: xr.Dataset, file: str, use_cftime: bool | None = None) -> xr.Dataset:
+def _decode(stored: xr.Dataset, file: str) -> xr.Dataset:
+    """In dask chunks whose names change only when the file does."""
+    token, stored = stored.encoding["token"], _with_usual_times(stored)
+    measures = {
+        name: v.attrs["cell_measures"] for name, v in stored.variables.items() if "cell_measures" in v.attrs
+    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _HARMLESS)
         try:
             data = xr.decode_cf(
                 _count_in_days(stored),
                 decode_coords="all",
-                decode_times=xr.coders.CFDatetimeCoder(use_cftime=use_cftime),
                 decode_timedelta=False,
             )
         except (ValueError, OverflowError) as error:
             reason = str(error).partition(" Try opening")[0]
             raise ValueError(f"{file}: {reason} Correct the time variable's units or values.") from error
-        data = data.set_coords([name for name, array in data.data_vars.items() if _is_label(array)])
-        time = axes.find_time(data)
-        if time is not None and time not in data.coords:  # the dates may go by another name
-            dates = [each for each in data.coords.values() if each.dims == (time,) and axes.holds_dates(each)]
-            data = data.assign_coords({time: dates[0].variable}) if dates else data
+        for name, measure in measures.items():  # xarray forgets one that lies in another file
+            data.variables[name].encoding["cell_measures"] = measure
+        data = data.set_coords([name for name, array in data.data_vars.items() if _is_label(array, data)])
+        data = labelled_as_meant(_with_mapping(data), file)
         for coordinate in data.coords.values():
-            coordinate.variable.load()
-    lazy = {
-        name: array.variable.chunk(
-            _chunks(array, time), name=f"open-{name}-{tokenize(stored.encoding['token'], use_cftime)}"
-        )
-        for name, array in data.data_vars.items()
-        if array.size
-    }
+            if coordinate.chunks is None:
+                coordinate.variable.load()
+    data = data.assign_coords({name: masked(c).variable for name, c in data.coords.items() if is_area(c)})
+    lazy = {}
+    for name, array in data.data_vars.items():
+        if array.size:
+            # A short list of whole numbers, such as the gauges', stays whole if none is missing.
+            array = masked(array.compute()) if array.ndim < 2 and array.dtype.kind in "iu" else array
+            chunked = array.variable.chunk(_chunks(array, axes.find_time(array)), name=f"open-{name}-{token}")
+            lazy[name] = masked(xr.Dataset({name: chunked})[name]).variable
     return data.assign(lazy)
 
 
-def _is_label(array: xr.DataArray) -> bool:
-    """Names, bounds and grid mappings, which a file may forget to declare as coordinates."""
+def _with_mapping(data: xr.Dataset) -> xr.Dataset:
+    """GIS programs write the reference system as text on each variable."""
+    texts = [
+        each.attrs["esri_pe_string"] for each in data.data_vars.values() if "esri_pe_string" in each.attrs
+    ]
+    if texts and mapping_of(data) is None and "crs" not in data.variables:
+        with suppress(pyproj.exceptions.CRSError):
+            attrs = pyproj.CRS(str(texts[0])).to_cf()
+            return data.assign_coords(crs=xr.Variable((), np.int32(0), attrs, {INFERRED: True}))
+    return data
+
+
+def _with_usual_times(stored: xr.Dataset) -> xr.Dataset:
+    """With CF's names for calendars, and with bounds declared, so that they are decoded like their times."""
+    stored = stored.copy()
+    for name, variable in stored.variables.items():
+        if not (found := _SINCE.fullmatch(stated := axes.units(variable))):
+            continue
+        unit, origin = found.groups()
+        variable.attrs["units"] = f"{unit} since {origin}"
+        if bounds := axes.bounds_of(stored, stored[name]):
+            variable.attrs["bounds"] = bounds
+        calendar = stated_calendar(variable)
+        if calendar == "none" or not re.search(r"\d", origin):  # as in WRF's "minutes since simulation start"
+            variable.attrs["units"] = unit
+        elif {"calendar", "calendar_type"} & variable.attrs.keys():
+            variable.attrs["calendar"] = calendar
+        if bounds and axes.units(stored[bounds]) == stated:
+            inherited = ("units", "calendar")
+            stored[bounds].attrs = {k: v for k, v in stored[bounds].attrs.items() if k not in inherited}
+    return stored
+
+
+def _is_label(array: xr.DataArray, data: xr.Dataset) -> bool:
+    """Names, bounds, grid mappings and positions, which a file may forget to declare as coordinates."""
+    if axes.position_role(array):
+        series = [
+            each for each in data.data_vars.values() if any(axes.is_time(each[dim]) for dim in each.dims)
+        ]
+        return any(set(array.dims) <= set(each.dims) and not axes.position_role(each) for each in series)
     is_text = array.dtype.kind in "OSUT" and array.ndim <= 1
     return is_text or axes.is_grid_mapping(array) or str(array.name).endswith(("_bnds", "_bounds"))
 
@@ -164,7 +238,7 @@ def _count_in_days(stored: xr.Dataset) -> xr.Dataset:
     for name, variable in list(stored.variables.items()):
         if not (match := _MONTHS_SINCE.fullmatch(str(variable.attrs.get("units", "")))):
             continue
-        calendar = str(variable.attrs.get("calendar", "standard")).lower()
+        calendar = stated_calendar(variable)
         iso = re.match(r"(\d{1,4})(?:-(\d\d?))?(?:-(\d\d?))?", match[2].strip())
         origin = iso.groups("1") if iso else pd.Timestamp(match[2]).timetuple()[:3]
         year, month, day = map(int, origin)
@@ -198,63 +272,3 @@ def _chunks(array: xr.DataArray, time: Hashable | None) -> Mapping[Hashable, Any
         tuple(wanted), array.shape, CHUNK_BYTES, array.dtype, previous_chunks=tuple(sizes.values())
     )
     return dict(zip(array.dims, chunks, strict=True))
-
-
-def _time_kind(data: xr.Dataset) -> str:
-    time = axes.find_time(data)
-    return "" if time is None else data[time].dtype.kind
-
-
-def _with_bounds(array: xr.DataArray, source: xr.Dataset) -> xr.Dataset:
-    """The array, with those bounds of its source whose axes it has kept as they were."""
-    bounds = {
-        name: source.variables[name]
-        for coordinate in array.coords.values()
-        if (name := coordinate.encoding.get("bounds")) in source.coords
-        and all(index.equals(array.indexes.get(dim)) for dim, index in source[name].indexes.items())
-    }
-    return array.to_dataset().assign_coords(bounds).assign_attrs(source.attrs)
-
-
-def _join(name: str, parts: Fields) -> xr.Dataset:
-    """One variable from all the files that hold it."""
-    (first_file, first), *others = parts.items()
-    if not others:
-        return first
-    if (time := axes.find_time(first[name])) is not None:
-        return _join_in_time(name, parts, time)
-    stamps = [key for key, each in first.coords.items() if not each.ndim and axes.is_time(each)]
-    for stamp in stamps:  # a file for each step
-        if len({str(part.coords[stamp].values) for part in parts.values() if stamp in part}) == len(parts):
-            return _join_in_time(name, {file: part.expand_dims(stamp) for file, part in parts.items()}, stamp)
-    for file, part in others:
-        if not part[name].variable.equals(first[name].variable):
-            raise ValueError(
-                f"{name} has no time axis, and differs between {first_file} and {file}. {_NARROW}"
-            )
-    return first
-
-
-def _join_in_time(name: str, parts: Fields, time: Hashable) -> xr.Dataset:
-    first_file, first = next(iter(parts.items()))
-    for file, part in parts.items():
-        if time not in part.xindexes:
-            raise ValueError(f"{name} has no {time} coordinate in {file} to join it by. {_NARROW}")
-        if (ours := calendar(first[time])) != (theirs := calendar(part[time])):
-            raise ValueError(
-                f"{name} has different calendars: {ours} in {first_file}, {theirs} in {file}. {_NARROW}"
-            )
-        require_same_units(f"{name} of {file}", axes.units(part[name]), axes.units(first[name]), first_file)
-    ordered = sorted(parts, key=lambda file: parts[file].indexes[time].min())
-    for earlier, later in pairwise(ordered):
-        if (start := parts[later].indexes[time].min()) <= parts[earlier].indexes[time].max():
-            raise ValueError(f"{name} is given twice around {start}: in {earlier} and in {later}. {_NARROW}")
-
-    placed = [
-        align_cells(parts[file][name], first[name], what=f"{name} in {file}", of=first_file, subset=False)
-        for file in ordered
-    ]
-    # A label that only some files have, such as ERA5's expver, cannot be joined.
-    shared = set.intersection(*(set(each.coords) for each in placed))
-    placed = [each.drop_vars(set(each.coords) - shared) for each in placed]
-    return _with_bounds(xr.concat(placed, time, coords="minimal", compat="override", join="exact"), first)

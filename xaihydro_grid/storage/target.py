@@ -101,7 +101,7 @@ def write(
         scheduler = None if any(array.chunks is not None for array in data.values()) else "threads"
         data = uniform_blocks(data)
         sources = sources_of(data)
-        data, layout = encode(data)
+        data, layout = encode(data, netcdf=netcdf)
         identity = identify(data, sources)
         wanted = identity | {"provenance": provenance}
 
