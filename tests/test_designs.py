@@ -216,6 +216,13 @@ def test_places_that_the_model_never_had_get_the_mean_of_its_space_folds():
         found[:, 1, 5], np.mean([half.predict(X.values[:, 1, 5]) for half in halves], axis=0)
     )
     np.testing.assert_allclose(found[:, 1, 3], halves[0].predict(X.values[:, 1, 3]))
+    respelled = X.assign_coords(lon=X.lon % 360).rename(lat="latitude")
+    np.testing.assert_allclose(model.predict(respelled), found)
+    np.testing.assert_allclose(model.predict(X[:, 1, 5]), found[:, 1, 5])
+
+    labels = (X.lon > 0).where(X.lon < X.lon[4])  # cells without a label are as unseen as new ones
+    unlabelled = xg.fit(LinearRegression(), X, y, per="grid", cv=xg.Folds(None, space=labels))
+    np.testing.assert_allclose(unlabelled.predict(X), found)
 
 
 def test_compact_groups_share_out_the_land():
@@ -340,3 +347,10 @@ def test_a_searchs_choice_can_be_mapped(tmp_path):
     ]
     drawn = xg.fit(RandomizedSearchCV(Ridge(), {"alpha": stats.uniform(1, 1)}, n_iter=2, cv=2), X, y, cv=2)
     assert (abs(xg.explain(drawn, X, methods=[xg.BestParameters()]).best_alpha - 1.5) < 0.5).all()
+
+
+def test_stations_are_grouped_by_their_projected_positions():
+    stations = STATIONS.rename(lat="y", lon="x")
+    model = xg.fit(Ridge(), stations, stations[..., 0].drop_vars("feature"), per="grid", cv=xg.Folds(2, 2))
+    south, *_, north = model.places.values.reshape(4, 6)
+    assert {*south} == {0} and {*north} == {1}

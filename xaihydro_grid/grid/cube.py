@@ -189,15 +189,9 @@ def _places(model: ModelGrid | None, inputs: Inputs) -> xr.Variable | None:
     """Each cell's space fold. Cells that the model never had are new places."""
     if model is None or (places := model.places) is None:
         return None
-    try:
-        return align_cells(places, inputs.X, what="The model's space folds", of="X", dim=inputs.time).variable
-    except ValueError:
-        if not all(dim in places.indexes and dim in inputs.X.indexes for dim in places.dims):
-            raise
-    for dim in places.dims:
-        near: Any = {"method": "nearest", "tolerance": 1e-4} if places[dim].dtype.kind == "f" else {}
-        places = places.sortby(dim).reindex({dim: inputs.X[dim].values}, fill_value=-1, **near)
-    return places.variable
+    return align_cells(
+        places, inputs.X, what="The model's space folds", of="X", dim=inputs.time, absent=-1
+    ).variable
 
 
 def _mask(mask: xr.DataArray, inputs: Inputs) -> xr.Variable:

@@ -71,7 +71,9 @@ def fit_pooled(job: Training, inputs: Inputs, layout: Layout) -> xr.DataArray:
 def _gather(rules: RowRules, block: Block[_Placed]) -> dict[int, list[_Gathered]]:
     """Each region's cells, with their rows in as little memory as holds them."""
     given, regions, places = block.inputs
-    rows, found = rules.read(given.data, regions >= 0), defaultdict(list)
+    # No model is held out for a cell in no space fold, so none may train on it.
+    wanted = regions >= 0 if places is None else (regions >= 0) & (places >= 0)
+    rows, found = rules.read(given.data, wanted), defaultdict(list)
     target_type, time_type = (
         np.result_type(given.data.y, np.float32),
         np.min_scalar_type(rows.usable.shape[1]),

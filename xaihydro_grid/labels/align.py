@@ -99,10 +99,12 @@ def align_cells(
     dim: Hashable | None = None,
     subset: bool = True,
     keep: tuple[Hashable, ...] = (),
+    absent: float | None = None,
 ) -> xr.DataArray:
     """``other`` on the cells of ``like``, with its names and labels. Time, features and ``keep`` stay.
 
     With ``subset``, ``other`` may hold any more cells than ``like`` does; otherwise it may not be finer.
+    Cells that it lacks are refused, unless they are to get the value ``absent``.
     """
     other = labelled_as_meant(other, what, dim)
     not_cells = {"feature", axes.time_of(other, dim), *keep}
@@ -121,12 +123,15 @@ def align_cells(
         labels = _labels_for(other, d, partner)
         if labels in other.coords and partner in like.coords:
             index = _find(like[partner], other[labels])
-            if (index < 0).any() or (not subset and _skips(index, other[labels])):
+            if ((index < 0).any() and absent is None) or (not subset and _skips(index, other[labels])):
                 raise ValueError(
                     f"{what} and {of} are on different grids: "
                     f"{_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
                 )
-            other = other.drop_vars([labels]).isel({d: _as_slice(index)})
+            other = other.drop_vars([labels]).isel({d: _as_slice(np.maximum(index, 0))})
+            if (index < 0).any():  # the positions that came along are those of other cells
+                is_held = xr.Variable([d] * index.ndim, index >= 0)
+                other = other.reset_coords(drop=True).where(is_held, absent)
         elif other.sizes[d] != like.sizes.get(partner, 1):
             raise ValueError(
                 f"{what} and {of} are on different grids: "

@@ -7,7 +7,7 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from . import axes
-from .places import axis_letter
+from .places import axis_letter, grid_axes, stated_positions
 
 #: Labels this many times further apart than those beside them have a hole or a seam between them.
 _HOLE = 1.5
@@ -19,7 +19,7 @@ def _plane_dims(data: xr.DataArray) -> list[Hashable]:
 
 
 def _positions(data: xr.DataArray) -> list[xr.DataArray]:
-    return [found for role in ("latitude", "longitude") if (found := axes.position(data, role)) is not None]
+    return [found for found in stated_positions(data) if found is not None]
 
 
 def points(data: xr.DataArray) -> xr.DataArray | None:
@@ -28,10 +28,8 @@ def points(data: xr.DataArray) -> xr.DataArray | None:
         lat, lon = (np.deg2rad(each.variable.to_base_variable().astype(float)) for each in positions)
         parts = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat) + 0 * lon]
     else:
-        parts = [
-            each.variable.to_base_variable().astype(float)
-            for each in positions or [data[dim] for dim in _plane_dims(data)]
-        ]
+        plane = [data[name] for name in _plane_dims(data) or grid_axes(data) or ()]  # stations list x and y
+        parts = [each.variable.to_base_variable().astype(float) for each in positions or plane]
     if not parts:
         return None
     return xr.concat(xr.broadcast(*map(xr.DataArray, parts)), "axis").transpose(..., "axis").drop_attrs()

@@ -90,7 +90,7 @@ def _with_geographic_axes(data: Data) -> Data:
 def positions(data: axes.Labelled) -> tuple[xr.DataArray, xr.DataArray] | None:
     """Latitude and longitude in degrees, as stated or else through the grid mapping. None if neither."""
     data = with_places(data)  # type: ignore[type-var]
-    lat, lon = _stated(data)
+    lat, lon = stated_positions(data)
     if lat is not None and lon is not None:
         return lat, lon
     names = grid_axes(data)
@@ -114,7 +114,7 @@ def unprojected(
     return lat, lon
 
 
-def _stated(data: axes.Labelled) -> list[xr.DataArray | None]:
+def stated_positions(data: axes.Labelled) -> list[xr.DataArray | None]:
     """Positions that move with time place no cell."""
     found = (axes.position(data, role) for role in DEGREES)
     return [None if p is None or any(axes.is_time(data[dim]) for dim in p.dims) else p for p in found]
@@ -123,14 +123,14 @@ def _stated(data: axes.Labelled) -> list[xr.DataArray | None]:
 def map_dims(data: axes.Labelled) -> tuple[Hashable, ...] | None:
     """The dimensions that a map of ``data`` spans, or None if it has neither positions nor x and y."""
     data = with_places(data)  # type: ignore[type-var]
-    stated = [position for position in _stated(data) if position is not None]
+    stated = [position for position in stated_positions(data) if position is not None]
     found = stated if len(stated) == 2 else [data[name] for name in grid_axes(data) or ()]
     return tuple(dict.fromkeys(dim for each in found for dim in each.dims)) if found else None
 
 
 def placed_dims(data: axes.Labelled) -> tuple[Hashable, ...]:
     """The dimensions along which position varies, even if only latitude is known."""
-    lone = (dim for position in _stated(data) if position is not None for dim in position.dims)
+    lone = (dim for position in stated_positions(data) if position is not None for dim in position.dims)
     return map_dims(data) or tuple(dict.fromkeys(lone))
 
 
