@@ -118,6 +118,18 @@ def test_designs_and_seasons_are_the_librarys(data):
         assert "job.yaml is valid" in command("check", "job.yaml").output
 
 
+@pytest.mark.parametrize("anomalies", [False, True])
+def test_a_background_of_another_period_keeps_to_the_season(anomalies, data):
+    cube = run(
+        predictors=f"{{variables: [rain, heat], anomalies: {anomalies}}}",
+        season="{mask: {variable: heat, above: 0}}",
+        methods="[{SHAP: {background: {period: [2000, 2002]}}}]",
+        model="{estimator: LinearRegression, per: grid, cv: null}",
+    )
+    expected = cube.prediction.sel(time=slice("2002")).mean("time")
+    np.testing.assert_allclose(cube.shap_base.mean("time"), expected)
+
+
 def test_a_job_explains_annual_maxima(data):
     cube = run(where="{events: {block: YS}}")
     xr.testing.assert_equal(cube.prediction.notnull().variable, xg.events(data.flow, block="YS").variable)

@@ -48,7 +48,7 @@ class Plan:
             if isinstance(job.model, ModelFile)
             else None
         )
-        methods = [_method(call, job, folder, X) for call in job.methods]
+        methods = [_method(call, job, folder, X, variables) for call in job.methods]
         inputs = _in_season(Inputs.of(X, y, job.dim), job.season, variables)
         named = [job.per, *(job.model.variables if isinstance(job.model, Fitting) else ())]
         fields = {name: variables[name] for name in named if name in variables}
@@ -142,22 +142,27 @@ def _load_model(path: Path, entry: ModelFile) -> "xg.Model":
     return xg.open_model(path)
 
 
-def _method(call: MethodCall, job: Job, folder: Path, X: xr.DataArray) -> Method:
+def _method(call: MethodCall, job: Job, folder: Path, X: xr.DataArray, variables: Variables) -> Method:
     if (reference := call.background) is None:
         return call.make()
+    season = job.season
+    if season.mask and axes.time_of(variables[season.mask.variable], job.dim) is None:
+        season = season.model_copy(update={"mask": None})  # it leaves each cell that is explained whole
     if not (job.predictors.anomalies or job.predictors.detrend):
         # Other data have their own period, unless one is given.
         other = job.model_copy(update={"data": reference.data or job.data, "period": reference.period})
-        return call.make(background=_predictors(other, read_variables(other, folder, job.predictors.names)))
-    if reference.data:
+        masks = [season.mask.variable] if season.mask else []
+        variables = read_variables(other, folder, [*job.predictors.names, *masks])
+        X = _predictors(other, variables)
+    elif reference.data:
         raise ValueError(
             f"{call.name}: anomalies of other data would have another baseline. Put both in one source, "
             "and give the background as a period."
         )
-    if reference.period:
+    elif reference.period:
         inside = in_period(X, reference.period, job.dim)
         X = X.isel({inside.dims[0]: inside.values})
-    return call.make(background=X)
+    return call.make(background=_in_season(Inputs.of(X, None, job.dim), season, variables).X)
 
 
 def _in_season(inputs: Inputs, season: Season, variables: Variables) -> Inputs:
