@@ -148,6 +148,49 @@ def test_bounds_that_were_left_behind_need_not_matter(opened):
     assert xg.predictors([monthly, counted(pd.date_range("2000", periods=12, freq="ME"))]).sizes["time"] == 12
 
 
+@pytest.mark.parametrize(("freq", "calendar"), [("D", "standard"), ("MS", "noleap")])
+def test_the_file_settles_stamps_that_are_starts(freq, calendar, opened):
+    edges = xr.date_range("2000", periods=61, freq=freq, calendar=calendar)
+    starts = opened(bounded(edges, edges[:-1]), reader=xr.load_dataset).model
+    assert_paired(starts, counted(edges[:-1]), size=60)
+    assert xg.composite(starts, "month")[0] == (15 if freq == "D" else 24)
+
+
+@pytest.mark.parametrize("freq", ["D", "MS"])
+def test_stamps_that_may_be_ends_are_never_grouped_by_the_calendar(freq, opened, tmp_path):
+    edges = xr.date_range("2000", periods=61, freq=freq, calendar="noleap")
+    ends = opened(bounded(edges, edges[1:]), reader=xr.load_dataset).model
+    X = xg.predictors(ends)
+    xg.save(xg.explain(lambda rows: rows[:, 0], X, methods=[xg.SHAP()]), tmp_path / "cube.zarr")
+    for work in (
+        lambda: xg.composite(ends, "month"),
+        lambda: xg.composite(ends.convert_calendar("all_leap"), "month"),
+        lambda: xg.events(ends, block="YS"),
+        lambda: xg.anomalies(ends, baseline=slice("2000", "2001")),
+        lambda: xg.fit(LinearRegression(), X, ends, window=3),
+        lambda: xg.sensitivity(xg.open_cube(tmp_path / "cube.zarr"), "YS"),
+    ):
+        with pytest.raises(ValueError, match="came without its time bounds"):
+            work()
+
+
+def test_resampled_stamps_are_starts_on_any_calendar(opened):
+    edges = xr.date_range("2000", periods=361, calendar="360_day")
+    days = opened(bounded(edges, edges[:-1].shift(12, "h")), reader=xr.load_dataset).model
+    assert xg.composite(days.resample(time="MS").mean(), "month")[1] == 44.5
+
+
+def test_a_saved_model_knows_its_times_however_they_are_read(opened, tmp_path):
+    edges = pd.date_range("2000", periods=41, freq="MS")
+    moved = opened(bounded(edges, edges[1:])).model.compute()
+    unmoved = xr.load_dataset(tmp_path / "0.nc").model
+    for trained, explained in ((moved, unmoved), (unmoved, moved)):
+        model = xg.fit(LinearRegression(), xg.predictors(trained), trained**2)
+        xg.save_model(model, tmp_path / "model.zarr", overwrite=True)
+        found = xg.open_model(tmp_path / "model.zarr").predict(xg.predictors(explained[:30]))
+        np.testing.assert_allclose(found, model.predict(xg.predictors(trained))[:30])
+
+
 def test_bounds_of_running_sums_leave_the_stamps_alone(opened):
     stamps = pd.date_range("2000", periods=9)
     data = bounded(pd.date_range("2000", periods=10), stamps)

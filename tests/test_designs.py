@@ -353,4 +353,4 @@ def test_stations_are_grouped_by_their_projected_positions():
     stations = STATIONS.rename(lat="y", lon="x")
     model = xg.fit(Ridge(), stations, stations[..., 0].drop_vars("feature"), per="grid", cv=xg.Folds(2, 2))
     south, *_, north = model.places.values.reshape(4, 6)
-    assert {*south} == {0} and {*north} == {1}
+    assert (south.tolist(), north.tolist()) == ([-1, 0, 0, 0, 0, 0], [1] * 6)

@@ -7,6 +7,8 @@ import pytest
 import xarray as xr
 
 import xaihydro_grid as xg
+from xaihydro_grid.labels.cf import as_meant
+from xaihydro_grid.storage.model import _training_times
 
 FOLDER = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -45,3 +47,18 @@ def test_the_trees_of_each_cell_answer_out_of_fold():
     expected = ((rain > 1.5) * X.lat + 100 * first_half).where(rain.notnull())
     xr.testing.assert_allclose(model.predict(X), expected)
     assert model.provenance["cv"] == 2
+
+
+def test_training_times_are_still_the_stamps_of_the_file():
+    """Had those been the ends of their days, X would now be read as the days before."""
+    X, model = predictors(), xg.open_model(FOLDER / "trees.zarr")
+    ends = X.indexes["time"]
+    bounded = X.to_dataset(name="X").assign(time_bnds=(("time", "nv"), np.c_[ends.shift(-1, "D"), ends]))
+    moved = as_meant(bounded).X
+    assert moved.time.dt.day[0] == 19
+    np.testing.assert_array_equal(model.predict(moved), model.predict(X))
+
+
+def test_training_times_that_were_numbers_are_read_as_dates():
+    stored = xr.Dataset(coords={"time": [20010227, 20010228, 20010301]})
+    assert _training_times(stored, "time", 1).dt.month.values.tolist() == [2, 2, 3]

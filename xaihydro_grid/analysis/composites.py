@@ -9,10 +9,9 @@ from ..grid.blocks import join_time
 from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.axes import Data
-from ..labels.calendars import DAY
 from ..labels.cf import as_meant
 from ..labels.masks import on_labels
-from ..labels.time import doubt_about, step_of
+from ..labels.time import require_known_periods
 from ..models.links import LINKS
 from .fields import along, amounts, labelled
 
@@ -34,19 +33,10 @@ def _means(values: Array, groups: Array) -> Array:
     return group_means(values, groups)[0]
 
 
-def calendar_doubt(time: xr.DataArray, by: str) -> str | None:
-    """Why whole months, or hours, may fall in the wrong group. A day more or less moves no season."""
-    step = step_of(time)
-    return (
-        doubt_about(time) if step and (step.unit == "month" or (by == "hour" and step.size < DAY)) else None
-    )
-
-
 def _by_calendar(values: xr.DataArray, by: str, time: Hashable) -> xr.DataArray:
     if not axes.holds_dates(values[time]):
         raise ValueError(f"{time!r} holds plain numbers, so it has no {by}s. Give it dates.")
-    if doubt := calendar_doubt(values[time], by):
-        raise ValueError(f"{values.name or 'The array'!r} {doubt}.")
+    require_known_periods(values[time], repr(values.name or "The array"))
     dates = values[time].dt
     groups = dates.month.values % 12 // 3 if by == "season" else getattr(dates, by).values
     labels = _SEASONS[np.unique(groups)] if by == "season" else np.unique(groups)

@@ -13,6 +13,7 @@ from ..labels.cf import as_meant, labelled_as_meant
 from ..labels.missing import masked
 from ..labels.regions import categories as categories
 from ..labels.roles import AMOUNTS, role_of, with_usual_names
+from ..labels.time import require_known_periods
 
 ATTRIBUTIONS = ("shap", "breakdown", "contribution")
 #: The attributes that still hold after a reduction. Packing and valid ranges do not.
@@ -98,6 +99,7 @@ def periods_of(time: xr.DataArray, freq: str) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"{time.name!r} holds plain numbers, so it has no periods of {freq!r}. Give it dates."
         )
+    require_known_periods(time)
     counts = (
         xr.DataArray(np.ones(time.size), {"time": time.values}).sortby("time").resample(time=freq).count()
     )

@@ -274,8 +274,9 @@ def _labelled(
         if "feature" not in coordinate.dims and name not in variables
     }
     for name, coordinate in coordinates.items():  # the bounds stay behind in the input's Dataset
-        if name != inputs.time or not doubt_about(X[name]):
-            coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
+        if name == inputs.time and doubt_about(X[name]):
+            continue
+        coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
         coordinate.encoding = lasting_encoding(coordinate) if name == inputs.time else {}
     if not axes.is_time(X[inputs.time]):  # named by dim=, so mark it for figures and analyses
         coordinates[inputs.time] = X[inputs.time].assign_attrs(axis="T").variable

@@ -9,6 +9,7 @@ from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.nearness import compact_groups, neighbour_tables, points
 from ..labels.regions import read_regions
+from ..labels.time import require_known_periods
 from ..methods.base import require_count
 from .designs import MIN_TRAINING_ROWS, Design
 from .inputs import Inputs
@@ -124,6 +125,7 @@ def windows_of(time: xr.DataArray, years: int | None, first_year: int | None = N
         raise ValueError(
             f"Windows are runs of calendar years, but {time.name!r} holds plain numbers. Give it dates."
         )
+    require_known_periods(time)
     year = time.dt.year.values
     return (year - (year[0] if first_year is None else first_year)) // years
 

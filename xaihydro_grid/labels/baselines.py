@@ -9,7 +9,7 @@ from dask.base import tokenize
 
 from . import axes
 from .spans import between
-from .time import label
+from .time import label, require_known_periods
 
 #: The coordinate of predictors, and the attribute of one variable, that holds a `Baseline` as text.
 COORDINATE, ATTRIBUTE = "feature_baseline", "baseline"
@@ -49,6 +49,7 @@ def in_baseline(time: xr.DataArray, period: slice | None) -> np.ndarray:
         return np.ones(time.size, bool)
     if not isinstance(period, slice) or period.step is not None:
         raise TypeError(f'baseline must be a period, such as slice("1991", "2020"), not {period!r}.')
+    require_known_periods(time)
     chosen = between(time, period.start, period.stop)
     if not chosen.any():
         raise ValueError(

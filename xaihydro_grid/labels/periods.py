@@ -4,8 +4,12 @@ A DataArray cannot carry bounds, so they go into the encoding of its time axis. 
 selections and arithmetic, and drops it when the times are changed.
 """
 
+import warnings
 from collections.abc import Hashable
-from typing import NamedTuple
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,7 +20,9 @@ from .axes import Data
 from .calendars import DAY, calendar, from_seconds, month_count, seconds
 from .dates import as_dates, from_fields, from_numbers, unblurred, written_dates
 
-_PERIODS = "periods"
+PERIODS = "periods"
+
+Verdict = Literal["right", "no bounds", "unsure"]
 
 
 class Periods(NamedTuple):
@@ -39,6 +45,8 @@ def with_dates(data: Data, what: str, dim: Hashable | None = None) -> Data:
         if dates is None and not axes.holds_dates(labels):
             continue
         axis = _dated(labels.variable, dates)
+        if "bounds" in axis.attrs and not axis.encoding and "source" in data.encoding:  # convert_calendar
+            axis = xr.Variable(axis.dims, axis.values, axis.attrs, {"source": data.encoding["source"]})
         if isinstance(data, xr.Dataset) and (name := axes.bounds_of(data, labels)):
             bounds = data.variables[name].to_base_variable().transpose(time, ...).compute(scheduler="sync")
             if (edges := _edges(bounds.values, labels.variable, axis.values, what)) is not None:
@@ -105,7 +113,7 @@ def _within(axis: xr.Variable, edges: Array) -> xr.Variable:
         if not (tells and ((start <= stamps) & ((stamps < end) | (start == end))).all()):
             dates, encoding = from_seconds(middle, dates), lasting_encoding(axis)
         periods = Periods(seconds(dates), stamps, start, end)
-    return xr.Variable(axis.dims, dates, axis.attrs, encoding | {_PERIODS: periods})
+    return xr.Variable(axis.dims, dates, axis.attrs, encoding | {PERIODS: periods})
 
 
 def _are_steps(stamps: Array, start: Array, end: Array) -> bool:
@@ -123,17 +131,17 @@ def _are_steps(stamps: Array, start: Array, end: Array) -> bool:
 
 def lasting_encoding(time: xr.Variable) -> dict[Hashable, object]:
     """What an axis knows of its periods, without how a file stored it."""
-    return {key: time.encoding[key] for key in (_PERIODS, "bounds", "source") if key in time.encoding}
+    return {key: time.encoding[key] for key in (PERIODS, "bounds", "source") if key in time.encoding}
 
 
 def known_periods(time: xr.DataArray, lender: xr.DataArray | None = None) -> Periods | None:
     """Each time's bounds, if all are known. An axis that left them behind may take those of its own file."""
-    if _PERIODS not in time.encoding and not left_behind(time):
+    if PERIODS not in time.encoding and not left_behind(time):
         return None
-    known, stamps = time.encoding.get(_PERIODS), seconds(time.values)
+    known, stamps = time.encoding.get(PERIODS), seconds(time.values)
     held = known.stamp if known else np.empty(0)
-    if lender is not None and _PERIODS in lender.encoding and left_behind(time):
-        known = lender.encoding[_PERIODS]
+    if lender is not None and PERIODS in lender.encoding and left_behind(time):
+        known = lender.encoding[PERIODS]
         is_own = _is_same_file(time, lender) or np.array_equal(known.stored, stamps)
         held = known.stored if is_own and axes.named_by(lender, "bounds") == left_behind(time) else held
     if known is None or not len(held):
@@ -145,12 +153,39 @@ def known_periods(time: xr.DataArray, lender: xr.DataArray | None = None) -> Per
 
 def left_behind(time: xr.DataArray) -> str | None:
     """The name of the bounds that an axis points to, if it was parted from them before we saw them."""
-    if _PERIODS in time.encoding or not axes.holds_dates(time):
+    if PERIODS in time.encoding or not axes.holds_dates(time):
         return None
     # resample() makes stamps of its own, and only forgets to remove the attribute.
     index = time.to_index()
-    is_resampled = not time.encoding and index.dtype.kind == "M" and index.freq is not None  # type: ignore[attr-defined]
+    is_resampled = not time.encoding and (index.dtype.kind != "M" or index.freq is not None)  # type: ignore[attr-defined]
     return None if is_resampled else axes.named_by(time, "bounds")
+
+
+def verdict_of_file(time: xr.DataArray) -> Verdict:
+    """What the file of an axis that left its bounds behind says of its stamps."""
+    source = Path(str(time.encoding.get("source", "")))
+    return _verdict(source, source.stat().st_mtime_ns, left_behind(time)) if source.is_file() else "unsure"
+
+
+@lru_cache(maxsize=256)
+def _verdict(source: Path, written: int, bounds: str) -> Verdict:
+    with (
+        suppress(OSError, ValueError, KeyError),
+        warnings.catch_warnings(action="ignore"),  # the user saw them on opening it
+        xr.open_dataset(source) as file,
+    ):
+        if bounds not in file.variables:
+            return "no bounds"
+        periods = with_dates(file[[bounds]], "")[axes.time_dim(file[bounds])].encoding[PERIODS]
+        return "right" if np.array_equal(periods.stamp, periods.stored) else "unsure"
+    return "unsure"
+
+
+def as_stored(time: xr.DataArray) -> xr.DataArray:
+    """The axis with the stamps that its file had, and nothing known of its periods."""
+    periods = known_periods(time)
+    dates = time.values if periods is None else from_seconds(periods.stored, time.values)
+    return xr.DataArray(dates, dims=time.dims)
 
 
 def are_stamped_alike(time: xr.DataArray, other: xr.DataArray) -> bool:

@@ -11,7 +11,7 @@ from ..kernels.jit import Array
 from ..models.seasons import DAYS, HOURS, MONTHS, Clock
 from .axes import holds_dates
 from .calendars import DAY, calendar, calendar_seconds, day_of_month, from_seconds, month_count, seconds
-from .periods import known_periods, left_behind
+from .periods import as_stored, known_periods, left_behind, verdict_of_file
 
 _YEAR_DAYS = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0}
 #: A record is still monthly, or daily, if this share of its stamps fall in the period of the one before.
@@ -123,11 +123,25 @@ def doubt_about(time: xr.DataArray) -> str | None:
     on_edge = seconds(time.values) % min(step.length, DAY) == 0
     if not on_edge.all() or (step.unit == "month" and day_of_month(time.values).any()):
         return None
+    verdict = verdict_of_file(time)
+    if verdict == "right" or (verdict == "no bounds" and step.unit != "month"):
+        return None
+    remedy = (
+        "Its file lacks them too, so move any stamps that are ends into their periods"
+        if verdict == "no bounds"
+        else "Open the file with xg.open_dataset, which reads them"
+    )
     return (
         f"came without its time bounds ({bounds!r}), so {label(time, 0)} may be the start or the end of its "
-        "period. Open the file with xg.open_dataset, which reads them; or, if stamps are starts, "
-        f"remove 'bounds' from the attrs and encoding of {time.name!r}"
+        f"period. {remedy}; or, if stamps are starts, remove 'bounds' from the attrs and encoding of "
+        f"{time.name!r}"
     )
+
+
+def require_known_periods(time: xr.DataArray, what: str = "The data") -> None:
+    """Refuse to group times by the calendar if each may belong to the period before."""
+    if doubt := doubt_about(time):
+        raise ValueError(f"{what} {doubt}.")
 
 
 def positions_in(time: xr.DataArray, other: xr.DataArray) -> Array:
@@ -206,7 +220,8 @@ def recognise(time: xr.DataArray, trained: xr.DataArray) -> tuple[Array, str]:
     """
     if holds_dates(time) != holds_dates(trained):
         return np.full(time.size, -1), "unrecognised"
-    positions = positions_in(time, trained)
+    is_unread = left_behind(time) or left_behind(trained)  # one's stamps were never moved into their bounds
+    positions = positions_in(*(as_stored(each) if is_unread else each for each in (time, trained)))
     ours, theirs = ((calendar_seconds if holds_dates(t) else seconds)(t.values) for t in (time, trained))
     inside = (theirs[0] <= ours) & (ours <= theirs[-1])
     is_finer = (steps_per_year(time) or 0) > 1.5 * (steps_per_year(trained) or np.inf)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from ..analysis.composites import calendar_doubt, composite
+from ..analysis.composites import composite
 from ..analysis.drivers import by_driver, driver_share
 from ..analysis.measures import agreement
 from ..grid.designs import REPLICATE
@@ -15,7 +15,7 @@ from ..labels import axes
 from ..labels.cf import labelled_as_meant
 from ..labels.places import map_dims
 from ..labels.roles import POOLED, is_per_row, role_of, with_usual_names
-from ..labels.time import steps_per_year
+from ..labels.time import doubt_about, steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS
@@ -49,7 +49,7 @@ class Digest:
         self.time = axes.find_time(cube)
         self.dated = self.time is not None and axes.holds_dates(cube[self.time])
         #: Why months may be misplaced, which rules out the chapter on seasons.
-        self.doubt = calendar_doubt(cube[self.time], "month") if self.dated else None
+        self.doubt = doubt_about(cube[self.time]) if self.dated else None
         self.attribution = next((name for name in ("shap", "breakdown") if name in cube), None)
         self.map_dims = map_dims(cube["status"]) or ()
         ones = xr.DataArray(np.ones(cube["status"].shape), dims=self.cells)

@@ -89,6 +89,9 @@ def open_result(path: Path, kind: Kind) -> xr.Dataset:
     for name in stored.variables.keys() - lazy.keys():
         stored.variables[name].load()
     result = decode(stored.assign(lazy), layout)
+    for index in result.indexes:  # an axis with no encoding at all would pass for one that was resampled
+        if "bounds" in result[index].attrs:
+            result[index].encoding["dtype"] = "float64"
     result.set_close(stored.close)
     return result
 

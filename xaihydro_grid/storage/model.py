@@ -21,11 +21,13 @@ from ..grid.provenance import plain
 from ..grid.status import Status, status_attrs
 from ..grid.tiling import BLOCK_BYTES
 from ..kernels.jit import Array
+from ..labels.periods import PERIODS, Periods, known_periods, with_dates
 from ..models.base import Traits
 from ..models.identity import identity
 from .blocks import groups
 from .cube import open_result
 from .estimators import UntrustedError
+from .layout import FORMAT
 from .recheck import Written
 from .records import from_record, to_record
 from .staging import Run
@@ -97,6 +99,8 @@ def save_model(
     data = data.assign({name: codes for name in _CODES if (codes := getattr(model, name)) is not None})
     if model.times is not None:
         data = data.assign_coords({model.times.dims[0]: model.times.variable})
+        if (periods := known_periods(model.times)) is not None:
+            data = data.assign_coords({PERIODS: ((*model.times.dims, "period_field"), np.transpose(periods))})
     write(
         data,
         local_path(path),
@@ -129,7 +133,7 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
         If the files are truncated or altered.
     """
     source = local_path(path)
-    read_header(source, "model")
+    version = read_header(source, "model")[1][FORMAT]
     with _reading(source):
         if _sha256(source / ROOT) != (source / RECORDS / _CHECKSUM).read_text():
             raise ValueError("its metadata do not match their checksum")
@@ -158,7 +162,7 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
             Traits(**traits | {"categorical": tuple(traits["categorical"]), "searched": searched}),
             json.loads(data.attrs["provenance"]),
             features and tuple(features),
-            times=None if time is None else data[time].reset_coords(drop=True),
+            times=None if time is None else _training_times(data, time, version),
             **about,
         )
     if model.is_per_cell and cells.ndim:
@@ -173,6 +177,17 @@ def open_model(path: PathLike, *, trusted: Collection[str] = ()) -> Model:
     return replace(
         model, cells=cells.copy(data=all_ready(cells.compute(scheduler="synchronous").values)).rename(None)
     )
+
+
+def _training_times(data: xr.Dataset, dim: str, version: int) -> xr.DataArray:
+    """Read as X will be, or the model would take them for new times and answer with folds that saw them."""
+    times = data[dim].variable
+    if PERIODS in data.coords:
+        times.encoding[PERIODS] = Periods(*data[PERIODS].transpose(..., dim).values)
+    elif version == 1:  # it kept the file's own stamps, whatever their bounds
+        times.attrs.setdefault("bounds", f"{dim}_bounds")
+        times.encoding["dtype"] = "float64"
+    return with_dates(xr.Dataset(coords={dim: times}), "The model", dim)[dim]
 
 
 def _fits_the_same(
