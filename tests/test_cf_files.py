@@ -169,10 +169,14 @@ def test_paths_expand_the_home_folder_and_variables(tmp_path, monkeypatch):
     (tmp_path / "c.yaml").write_text(
         "meta: {roots: [$ELSEWHERE, $FOLDER]}\ns: {uri: ['${FOLDER}/a.*', $b.nc]}"
     )
-    assert list(xg.Catalog("~/c.yaml").open("s")) == ["runoff", "other"]
+    assert list(xg.Catalog("$FOLDER/c.yaml").open("s")) == ["runoff", "other"]
     assert list(xg.open_dataset(["~/a.nc", "$FOLDER/a.nc"])) == ["runoff"]
     with pytest.raises(ValueError, match="needs the environment variable ELSEWHERE"):
         xg.open_dataset("$ELSEWHERE/*.nc")
+    (tmp_path / "$real").mkdir()
+    xg.save(TARGET, "$FOLDER/saved.nc")
+    xg.save(xg.open_cube(tmp_path / "saved.nc"), tmp_path / "$real" / "new" / "copy.nc")
+    assert (tmp_path / "$real" / "new" / "copy.nc").exists()
 
 
 def test_a_job_reads_dates_paths_and_static_masks_as_meant(tmp_path, monkeypatch):
@@ -201,5 +205,5 @@ def test_a_job_reads_dates_paths_and_static_masks_as_meant(tmp_path, monkeypatch
 
     assert "2002.1 is no date" in run(2002.10)
     assert "30 time steps" in run(20020630)
-    counts = xg.open_cube(tmp_path / "out" / "a.zarr").prediction.count("time")
+    counts = xg.open_cube("$SCRATCH/out/a.zarr").prediction.count("time")
     np.testing.assert_array_equal(counts, 30 * (TARGET[0] > 1))

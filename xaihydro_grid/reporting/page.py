@@ -12,6 +12,7 @@ import xarray as xr
 
 from ..grid.provenance import read_provenance
 from ..storage.cube import open_cube
+from ..storage.settings import beside
 from . import designs, details, overview, timing
 from .atlas import Atlas
 from .digest import Digest
@@ -100,7 +101,7 @@ def report(
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:
     """The path, if a report may be written there."""
-    target = Path(path).expanduser()
+    target = beside(Path(), os.fspath(path))
     if target.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report is an HTML page. End its name in .html, unlike {path}.")
     if target.exists():

@@ -183,7 +183,7 @@ class Catalog:
     """
 
     def __init__(self, path: str | os.PathLike[str] = "data_catalog.yaml") -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = beside(Path.cwd(), os.fspath(path))
         content = _CatalogFile.read(self.path)
         roots = []
         for root in content.meta.roots:

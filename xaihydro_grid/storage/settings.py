@@ -57,7 +57,7 @@ def expanded(name: str, folder: Path) -> str:
     """A path with ``~`` and environment variables filled in. An unset one must be a real name's ``$``."""
     text = os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111  pathlib would break a URL
     unset = [word for word in re.findall(r"\$\{?([^\W\d]\w*)", name) if not os.environ.get(word)]
-    if unset and not (folder / name).exists():
+    if unset and not (folder / re.sub(r"(?<=[^/])/[^$]*$", "", name)).exists():  # the rest may yet be made
         raise ValueError(f"{name} needs the environment variable {unset[0]}. Set it, or write the path out.")
     return name if unset else text
 

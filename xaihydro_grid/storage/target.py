@@ -17,6 +17,7 @@ from .identity import identify, refusal, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
 from .netcdf import check_netcdf, checked_file, finish_netcdf
 from .recheck import Recheck, Written, same_values
+from .settings import beside
 from .staging import Run, claim, staging_folder, unfinished_run
 from .stored import open_stored
 from .zarr_store import create_store, finish_store, root_metadata, staged_array, strangers
@@ -31,7 +32,7 @@ def local_path(path: PathLike) -> Path:
         raise ValueError(
             f"{path} is not a local path. Use a disk of this machine or cluster, and copy from it."
         )
-    return Path(path).expanduser().resolve()
+    return beside(Path.cwd(), os.fspath(path)).resolve()
 
 
 def read_header(path: Path, kind: Kind | None = None) -> tuple[Layout, dict[str, Any]]:
