@@ -93,6 +93,8 @@ def test_real_extremes_are_data(chunks):
     X = xg.predictors(data.chunk(chunks) if chunks else data)
     cube = xg.explain(xg.fit(Ridge(), X, data.heat), X, data.heat, methods=[xg.SHAP(X[:9])])
     np.testing.assert_array_equal(cube.feature_value, data.to_dataarray().transpose(..., "variable"))
+    joined = xr.concat([X, X[..., :1].assign_coords(feature=["mine"])], "feature").where(y > 0.1)
+    assert xg.fit(Ridge(), joined, y).predict(joined).notnull().any()
 
 
 @pytest.mark.parametrize("fill", [-999, -9999, 1e20, 9.999e20, 1e24, -9e33, 9.97e36])

@@ -1,5 +1,6 @@
 """Predictors and target, checked and aligned."""
 
+import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,8 +18,8 @@ from .cells import Label, label_inputs
 
 Values = TypeVar("Values")
 
-#: The coordinate of predictors that marks features whose values cannot be fill values.
-VETTED = "feature_vetted"
+#: The attribute of the feature axis that lists, as JSON, the features whose values cannot be fill values.
+VETTED = "without_fill_values"
 
 
 class Data(NamedTuple, Generic[Values]):
@@ -72,8 +73,7 @@ class Inputs:
     @property
     def vetted(self) -> tuple[str, ...]:
         """The names of the variables whose extremes are valid, or that were judged as whole static fields."""
-        marks = axes.feature_labels(self.X, VETTED, [])
-        names = [name for name, mark in zip(axes.features(self.X), marks, strict=False) if mark == "True"]
+        names = json.loads(self.X["feature"].attrs.get(VETTED, "[]"))
         has_range = self.y is not None and allows_extremes(self.y)
         return (*names, str(self.y.name or "y")) if has_range else tuple(names)  # type: ignore[union-attr]
 

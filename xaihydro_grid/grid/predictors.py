@@ -1,5 +1,6 @@
 """From variables to one (time, ..., feature) array."""
 
+import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -96,9 +97,8 @@ def predictors(
     -------
     DataArray
         ``(time, ..., feature)``, lazy if any input is. The feature axis carries ``driver``,
-        ``feature_units``, ``feature_reach``, the time steps that a feature looks back,
-        ``feature_baseline``, which says what was removed from it, and ``feature_vetted``, which spares it
-        a second search for fill values.
+        ``feature_units``, ``feature_reach``, the time steps that a feature looks back, and
+        ``feature_baseline``, which says what was removed from it.
     """
     named = _named(data, dim)
     aligned = align_variables(named, dim)
@@ -151,11 +151,10 @@ def predictors(
             "feature", np.array([axes.units(arrays[f.driver]) for f in features], object)
         ),
         "feature_reach": xr.Variable("feature", [f.reach for f in features]),
-        VETTED: xr.Variable(
-            "feature", [f.driver in recipe.ranged or f.driver not in varying for f in features]
-        ),
         baselines.COORDINATE: _baselines(arrays, recipe, labels),
     }
+    if vetted := [f.name for f in features if f.driver in recipe.ranged or f.driver not in varying]:
+        coordinates["feature"].attrs[VETTED] = json.dumps(vetted)
     attrs = {
         key: ", ".join(names) for key, names in (("anomalies", seasonal), ("detrended", detrended)) if names
     }
