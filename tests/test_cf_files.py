@@ -43,6 +43,8 @@ GRIDS = {
         np.arange(4.0), np.arange(3.0), pyproj.CRS(4326).to_cf() | {"GeoTransform": "9 9 0 9 0 9"}
     ),
     "rotated": lambda: on_axes(np.arange(4.0), np.arange(3.0), ROTATED),
+    "Greenwich": lambda: TARGET.assign_coords(lon=np.array([0, 10, 20, 350], "u2")).chunk(lon=3),
+    "dateline": lambda: TARGET.assign_coords(lon=np.array([160.1, 170.1, -179.9, -169.9], "f4")),
     "members": lambda: TARGET.convert_calendar("noleap").expand_dims(member=["r1", "r2"], axis=3),
     "gauges": lambda: (
         TARGET.stack(gauge=["lat", "lon"])
@@ -98,7 +100,7 @@ def test_units_are_written_as_udunits_and_their_spelling_is_kept(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("gdalinfo"), reason="GDAL is not installed")
-@pytest.mark.parametrize("name", ["bare", "projected", "kilometres", "raster", "rotated"])
+@pytest.mark.parametrize("name", ["bare", "projected", "kilometres", "raster", "rotated", "Greenwich"])
 def test_gdal_finds_each_value_where_we_do(name, tmp_path):
     cube = cube_of(GRIDS[name]())
     lat, lon = {
@@ -106,13 +108,14 @@ def test_gdal_finds_each_value_where_we_do(name, tmp_path):
         "projected": place_in(3035),
         "kilometres": place_in(3413),
         "raster": (2, 1),
+        "Greenwich": (60, -10),
         "rotated": (52.74, 19.65),
     }[name]
     for result in (cube.isel(time=[9]), cube.prediction.isel(time=9)):
         xg.save(result, tmp_path / "a.nc", overwrite=True)
         command = ["gdallocationinfo", "-valonly", "-wgs84", "NETCDF:a.nc:prediction", str(lon), str(lat)]
         found = subprocess.check_output(command, cwd=tmp_path, text=True)
-        assert float(found) == pytest.approx(xg.nearest(cube, lat=lat, lon=lon).prediction[9].item())
+        assert float(found) == pytest.approx(float(xg.nearest(cube, lat=lat, lon=lon).prediction[9]))
 
 
 def test_geotiffs_are_joined_by_the_dates_in_their_names(tmp_path):

@@ -27,7 +27,7 @@ def _on_axis(centres: Array, value: float) -> tuple[int, float, float]:
     """The nearest centre round a circle, its distance, and the distance from it to the next."""
 
     def apart(origin: float) -> Array:
-        return np.abs((centres - origin + 180) % 360 - 180)
+        return np.abs((centres.astype(float) - origin + 180) % 360 - 180)
 
     index = int(np.nanargmin(apart(value)))
     others = apart(centres[index])

@@ -28,13 +28,39 @@ _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "ancillar
 
 def for_other_programs(data: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     """A Dataset in the structure that CF and GDAL want of a NetCDF file, and the record of the changes."""
+    data, longitudes = _unwrapped(data)
     # An axis must be in order, so labels that are not, such as the numbers of gauges, lie along another.
     unsorted = {
         dim: f"{dim}_index" for dim in data.dims if dim in data.indexes and not _is_axis(data.indexes[dim])
     }
     data = data.drop_indexes(list(unsorted)).rename_dims(unsorted)
     supplied = {name: v for name, v in _true_positions(data).items() if name not in data.variables}
-    return data.assign_coords(supplied), {"unsorted": unsorted, "supplied": list(supplied)}
+    record = {"longitudes": longitudes, "unsorted": unsorted, "supplied": list(supplied)}
+    return data.assign_coords(supplied), record
+
+
+def _unwrapped(data: xr.Dataset) -> tuple[xr.Dataset, dict[Hashable, Any]]:
+    """A region across Greenwich or the dateline in one piece, as GDAL needs; and its longitudes as given."""
+    lon = axes.position(data, "longitude")
+    if lon is None or lon.dims != (lon.name,) or lon.size < 3 or axes.bounds_of(data, lon):
+        return data, {}
+    given = lon.values.astype(float)
+    ordered = np.sort(given)
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    is_west = given > ordered[gaps.argmax() if gaps.max() > 1.5 * gaps[-1] else -1]
+    # Across Greenwich the western part turns negative, and across the dateline the eastern part passes 180.
+    joined = given - 360 * is_west + 360 * (is_west.any() and ordered[-1] <= 180)
+    if _is_even(given) or not _is_even(np.sort(joined)):
+        return data, {}
+    order = np.argsort(joined)
+    labels = joined.astype(np.result_type(lon.dtype, np.float32))
+    record = {"values": lon.values.tolist(), "dtype": str(lon.dtype), "positions": np.argsort(order).tolist()}
+    relabelled = data.assign_coords({lon.name: lon.variable.copy(data=labels)})
+    return relabelled.isel({lon.name: order}), {lon.name: record}
+
+
+def _is_even(labels: np.ndarray) -> bool:
+    return bool(np.allclose(np.diff(labels), labels[1] - labels[0], rtol=0.01, atol=0))
 
 
 def _true_positions(data: xr.Dataset) -> dict[str, xr.Variable]:

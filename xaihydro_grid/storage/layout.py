@@ -90,6 +90,9 @@ def decode(stored: xr.Dataset, layout: Layout) -> xr.Dataset:
     result = xr.Dataset(variables, coords, attrs).drop_encoding().rename(layout["names"])
     result = result.drop_vars(layout.get("supplied", []))
     result = result.swap_dims({index: dim for dim, index in layout.get("unsorted", {}).items()})
+    for dim, given in layout.get("longitudes", {}).items():
+        labels = result[dim].variable.copy(data=np.array(given["values"], given["dtype"]))
+        result = result.isel({dim: given["positions"]}).assign_coords({dim: labels})
     return result.set_index(layout["stacked"])
 
 

@@ -103,6 +103,7 @@ def write(
         data = uniform_blocks(data)
         sources = sources_of(data)
         data, layout = encode(data, netcdf=netcdf)
+        data = uniform_blocks(data)  # again, as the cells may have been put in another order
         identity = identify(data, sources)
         wanted = identity | {"provenance": provenance}
 
