@@ -168,3 +168,11 @@ def test_different_units(pair):
 )
 def test_units_as_udunits_spells_them(given, written):
     assert udunits(given) == written
+
+
+def test_a_background_from_a_file_loses_its_flags(tmp_path):
+    X = grid()[0][..., :1]
+    rows = xr.DataArray([[1.0], [3], [254]], dims=["sample", "feature"], attrs={"valid_max": 100.0})
+    rows.to_netcdf(tmp_path / "rows.nc")
+    cube = xg.explain(lambda rows: rows[:, 0], X, methods=[xg.SHAP(xr.load_dataarray(tmp_path / "rows.nc"))])
+    np.testing.assert_allclose(cube.shap_base, 2)

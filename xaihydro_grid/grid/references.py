@@ -14,6 +14,7 @@ from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.area import known_weights
 from ..labels.baselines import require_same_baseline
+from ..labels.cf import as_meant
 from ..labels.time import clock_of
 from ..labels.units import require_same_units
 from ..models.seasons import Clock
@@ -30,7 +31,7 @@ def given_reference(reference: xr.DataArray, inputs: Inputs) -> tuple[xr.Variabl
         raise ValueError(
             "The background must have a 'feature' dimension. Build it with xg.predictors, like X."
         )
-    features = axes.features(inputs.X)
+    reference, features = as_meant(reference, "The background", inputs.time), axes.features(inputs.X)
     if "feature" in reference.coords and "feature" in inputs.X.coords:
         if absent := [name for name in features if name not in axes.features(reference)]:
             raise ValueError(f"The background lacks the feature {absent[0]!r}. Build it like X.")
