@@ -151,3 +151,9 @@ def test_the_report_and_figures_show_regions_and_stability(tmp_path):
         xg.plot.ale(one, "clay").get_ydata(), one.ale.sel(region="east", feature="clay")
     )
     assert len(xg.plot.importance(one.sel(region="west"))) == 3
+
+
+def test_a_static_features_kappa_has_an_error_though_the_jackknife_empties_its_bins():
+    model = xg.fit(LinearRegression(), X, y, per="grid", cv=None)
+    cube = xg.explain(model, X[:, :4, :4], y, methods=[xg.Importance("kappa_ale")], per="grid")
+    assert np.isfinite(cube.importance_se).all()

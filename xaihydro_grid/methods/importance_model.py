@@ -64,8 +64,10 @@ class ModelMeasures:
         )
         for column in np.flatnonzero(np.isfinite(edges[:, 1])):
             values, ends = cell.X[:, column], upper[:, column]
-            squares = np.bincount(ends, changes[:, column] ** 2)[1:] / np.bincount(ends)[1:]
-            widths = np.diff(edges[column])[: len(squares)]
+            counts = np.bincount(ends)
+            filled = counts[1:].nonzero()[0]  # part of a region may leave some of the region's bins empty
+            squares = np.bincount(ends, changes[:, column] ** 2)[filled + 1] / counts[filled + 1]
+            widths = np.diff(edges[column])[filled]
             result[column] = np.mean(squares / widths**2) * values[np.isfinite(values)].var(dtype=float)
         return result / cell.target.var(dtype=float)
 
