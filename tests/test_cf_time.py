@@ -329,6 +329,9 @@ def test_masks_and_weights_are_put_on_the_times_of_the_data():
     xr.testing.assert_equal(placed(noon[::-1]), data.variable)
     assert placed(data[[4]]).dims == ()
     assert np.flatnonzero(placed(data[[4, 9, 40, 70]] > 0, absent=False)).tolist() == [4, 9, 40, 70]
+    months = counted(pd.date_range("2001", periods=90, freq="MS"))
+    for chosen in ([3, 50], [3, 10, 50]):
+        assert np.flatnonzero(on_labels(months[chosen], months, what="mask", absent=0)).tolist() == chosen
     with pytest.raises(ValueError, match="weights has no value for 2001-01-01"):
         placed(data[1:])
     for other in (

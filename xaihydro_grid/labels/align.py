@@ -124,9 +124,12 @@ def align_cells(
         if labels in other.coords and partner in like.coords:
             index = _find(like[partner], other[labels])
             if ((index < 0).any() and absent is None) or (not subset and _skips(index, other[labels])):
+                remedy = (
+                    _REGRID if (index < 0).any() else f"{_REGRID} If one was thinned, thin the other alike."
+                )
                 raise ValueError(
                     f"{what} and {of} are on different grids: "
-                    f"{_extent(other[labels])}, against {_extent(like[partner])}. {_REGRID}"
+                    f"{_extent(other[labels])}, against {_extent(like[partner])}. {remedy}"
                 )
             other = other.drop_vars([labels]).isel({d: _as_slice(np.maximum(index, 0))})
             if (index < 0).any():  # the positions that came along are those of other cells

@@ -73,7 +73,9 @@ def mismatch(time: xr.DataArray, other: xr.DataArray, *, lists: bool = False) ->
 def _is_regular(time: xr.DataArray) -> bool:
     """Whether an axis has a step of its own, unlike a few dates picked from a record."""
     time, step = time.sortby(time), step_of(time)
+    is_even = bool(np.mean(np.diff(time_steps(time)) == 1) > 0.5)
     if step and step.unit == "month":
-        days = day_of_month(time.values)
-        return bool(np.mean(abs(days - np.median(days)) <= 3) >= 0.8)
-    return bool(np.mean(np.diff(time_steps(time)) == 1) > 0.5)
+        days, is_customary = day_of_month(time.values), step.size in (1, 3, 6) or not step.size % 12
+        is_aligned = bool(np.mean(abs(days - np.median(days)) <= 3) >= 0.8)
+        return is_aligned and (is_customary or (is_even and time.size > 3))
+    return is_even
