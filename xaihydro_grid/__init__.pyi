@@ -38,6 +38,8 @@ from .methods.permutation import PermutationImportance as PermutationImportance
 from .methods.residuals import Residuals as Residuals
 from .methods.shap import SHAP as SHAP
 from .methods.shap import SHAPInteractions as SHAPInteractions
+from .models.growing.boosting import BoostedTrees as BoostedTrees
+from .models.growing.forest import RandomForest as RandomForest
 from .reporting.page import report as report
 from .storage.catalog import Catalog as Catalog
 from .storage.cube import open_cube as open_cube

@@ -43,7 +43,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, indices: list[An
     return cgutils.get_item_pointer(context, builder, kind, parts, indices)
 
 
-def _repeated(builder: Any, value: Any, length: int) -> Any:
+def repeated(builder: Any, value: Any, length: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, length)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), length)(None))
 
@@ -86,7 +86,7 @@ def range_flags(_: Any, table: Any, row: Any, low: Any, high: Any) -> Any:
         values = builder.load(row_address(context, builder, table, args[0], args[1], FLAGS), align=2)
 
         def compare(operator: str, bound: Any) -> Any:
-            return builder.icmp_unsigned(operator, values, _repeated(builder, bound, FLAGS))
+            return builder.icmp_unsigned(operator, values, repeated(builder, bound, FLAGS))
 
         return as_bits(builder, builder.and_(compare(">=", args[2]), compare("<=", args[3])))
 
@@ -99,7 +99,7 @@ def count_lower(_: Any, values: Any, start: Any, bound: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bounds, first = (
-            _repeated(builder, args[2], LANES),
+            repeated(builder, args[2], LANES),
             _address(context, builder, values, args[0], [args[1]]),
         )
         vector = builder.load(builder.bitcast(first, bounds.type.as_pointer()), align=4)

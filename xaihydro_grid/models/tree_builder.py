@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from ..kernels.jit import Array
+from ..kernels.trees.numbering import group_thresholds, number_thresholds
 from ..kernels.trees.structure import IN_SET, NODE, Coding, Trees
 from .trees import TreeSum, reordered
 
@@ -23,6 +25,13 @@ class Tree:
     cover: Array
     #: For splits on classes: whether each of the feature's classes goes left, and then any other value.
     class_splits: Mapping[int, Array] = field(default_factory=dict)
+
+
+def code_thresholds(nodes: Array, threshold: Array, n_features: int) -> tuple[Array, Array]:
+    """Set each ``high`` that is not zero to its threshold's code. Return the ``edges`` and ``starts``."""
+    splits, thresholds, starts = group_thresholds(nodes, threshold, n_features)
+    order = np.concatenate([thresholds[start:stop].argsort() for start, stop in pairwise(starts.tolist())])
+    return number_thresholds(nodes, splits, thresholds, order, starts)
 
 
 def build_trees(
@@ -57,15 +66,12 @@ def build_trees(
     nodes["feature"] = np.where(is_split, feature, 0)
     nodes["low"] = ~(is_split & missing_left)
 
-    edges = []
-    for column in range(n_features):
-        if column in classes:
-            edges.append(np.sort(classes[column]).astype(float))
-        else:
-            splits = np.flatnonzero(is_split & (feature == column))
-            thresholds, places = np.unique(threshold[splits], return_inverse=True)
-            nodes["high"][splits] = places + 1
-            edges.append(thresholds)
+    categorical = np.array([column in classes for column in range(n_features)])
+    nodes["high"] = is_split & ~categorical[nodes["feature"]]
+    thresholds, starts = code_thresholds(nodes, threshold, n_features)
+    edges = np.split(thresholds, starts[1:-1])
+    for column, values in classes.items():
+        edges[column] = np.sort(values).astype(float)
 
     sets, n_codes = [np.zeros(0, bool)], 0
     code_order = {column: np.append(np.argsort(values), -1) for column, values in classes.items()}
@@ -80,7 +86,7 @@ def build_trees(
     coding = Coding(
         edges=np.concatenate(edges),
         starts=np.cumsum([0, *map(len, edges)]),
-        categorical=np.array([column in classes for column in range(n_features)]),
+        categorical=categorical,
         missing=np.full(n_features, missing, float),
         single_precision=single_precision,
         zero_band=zero_band,

@@ -64,9 +64,7 @@ class TreeSum(Predictor):
 
     def encode(self, rows: Array) -> Array:
         """The rows' codes, as (feature, row)."""
-        fits_16_bits = np.diff(self.coding.starts).max() + 2 <= 2**16
-        codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
-        structure.encode(np.require(rows, requirements=["C", "W"]), self.coding, codes)
+        codes = encode(rows, self.coding)
         if not self.routes_missing and not codes.all():
             raise ValueError(NO_MISSING)
         return codes
@@ -188,6 +186,14 @@ class TreeSum(Predictor):
             return 8 if focused else 10, 14  # interactions build tables once a feature
         size = len(background.required_rows()).bit_length()
         return min(max((size + 6) // 2, 5), 10), min(max(size + 3, 8), MAX_BITS)
+
+
+def encode(rows: Array, coding: Coding) -> Array:
+    """The rows' codes, as (feature, row)."""
+    fits_16_bits = np.diff(coding.starts).max() + 2 <= 2**16
+    codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
+    structure.encode(np.require(rows, requirements=["C", "W"]), coding, codes)
+    return codes
 
 
 @lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell

@@ -1,0 +1,1 @@
+"""Growing forests and boosted trees for squared error."""
