@@ -179,8 +179,15 @@ def as_type(_: Any, vector: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def bits_of(_: Any, vector: Any) -> Any:
+    """The bits of floats, as signed integers."""
+    result = Vector(types.Integer.from_bitwidth(vector.dtype.bitwidth), vector.lanes)
+    return result(vector), lambda context, builder, signature, args: builder.bitcast(args[0], context.get_value_type(result))
+
+
+@intrinsic
 def permute(_: Any, vector: Any, lanes: Any) -> Any:
-    """``vector[lanes]``, which is one instruction where the processor has it."""
+    """``vector[lanes % WIDTH]``, which is one instruction where the processor has it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = args[0]
@@ -190,7 +197,7 @@ def permute(_: Any, vector: Any, lanes: Any) -> Any:
             moved = builder.call(function, [builder.bitcast(result, args[1].type), args[1]])
             return builder.bitcast(moved, result.type)
         for lane in map(cgutils.int32_t, range(vector.lanes)):
-            item = builder.extract_element(args[0], builder.extract_element(args[1], lane))
+            item = builder.extract_element(args[0], builder.urem(builder.extract_element(args[1], lane), lane.type(WIDTH)))
             result = builder.insert_element(result, item, lane)
         return result
 
@@ -209,6 +216,21 @@ def largest(_: Any, vector: Any) -> Any:
         return builder.extract_element(best, cgutils.int32_t(0))
 
     return vector.dtype(vector), generate
+
+
+@intrinsic
+def gather(_: Any, table: Any, keys: Any, index: Any) -> Any:
+    """``table[keys[index : index + WIDTH]]``, by plain loads: the processors' own gathers are often slower."""
+    result = Vector(table.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, items = builder.gep(args[1], [args[2]]), context.get_value_type(result)(None)
+        for lane in map(cgutils.int32_t, range(WIDTH)):
+            key = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
+            items = builder.insert_element(items, builder.load(builder.gep(args[0], [key])), lane)
+        return items
+
+    return result(table, keys, types.int64), generate
 
 
 @intrinsic

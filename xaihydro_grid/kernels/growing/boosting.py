@@ -9,7 +9,7 @@ import numpy as np
 
 from ..jit import Array, inner_kernel, int64, kernel
 from ..pointers import Pointer, after, aligned_zeros, pointers
-from ..vectors import WIDTH, halves, largest, load, spread, store, where
+from ..vectors import WIDTH, flag_bits, gather, halves, largest, load, spread, store, where
 from .draws import draw_below, draw_to_front
 from .histograms import LINE, Binned, Search, best_of_sums, sum_items
 from .parting import part
@@ -52,6 +52,7 @@ class Scratch(NamedTuple):
     features: Array
     drawn: Array
     directions: Array
+    #: The histogram of one group, as (code, lane).
     counts: Array
     #: Room for the sums of ``n_slots`` leaves, and the leaf that each slot holds.
     sums: Array
@@ -75,7 +76,7 @@ class Scratch(NamedTuple):
             rows=np.zeros(n_rows + WIDTH, np.int32),
             spare=np.zeros(n_rows + WIDTH, np.int32),
             features=np.arange(binned.n_features),
-            drawn=np.ones(n_lanes, np.float32),
+            drawn=np.ones(n_lanes, np.int32),
             directions=np.append(directions, np.zeros(n_lanes - len(directions))).astype(np.float32),
             counts=aligned_zeros(binned.n_codes * WIDTH, np.int64),
             sums=aligned_zeros(n_slots * size, np.int32),
@@ -125,10 +126,7 @@ def _part_rows(rows: Pointer, size: int, codes: Pointer, low: int, high: int, sp
     """Move the rows with codes from ``low`` to ``high`` to the front, in order, and count them."""
     following, n_left = load(rows, size), 0
     for at in range(0, size, WIDTH):
-        lanes = 0
-        for lane in range(WIDTH - 1, -1, -1):
-            lanes = 2 * lanes + (np.uint8(codes[rows[at + lane]] - low) <= np.uint8(high - low))
-        lanes &= (1 << min(WIDTH, size - at)) - 1
+        lanes = flag_bits(gather(codes, rows, at) - low <= high - low) & (1 << min(WIDTH, size - at)) - 1
         n_left += part(load(rows, at), lanes, after(rows, n_left), after(spare, at - n_left))
     for at in range(0, size - n_left, WIDTH):
         store(rows, n_left + at, load(spare, at))
@@ -154,7 +152,7 @@ def _search(bud: Any, binned: Binned, rules: Rules, scratch: Scratch) -> bool:
         for k in range(binned.n_features):
             scratch.drawn[scratch.features[k]] = k < rules.drawn_features
     l2 = rules.l2 * scratch.unit
-    search = Search(bud.residual, bud.weight, _least(rules, scratch), l2, rules.is_monotone, bud.lower, bud.upper)
+    search = Search(bud.residual, bud.weight, _least(rules, scratch), l2, rules.is_monotone, _value_of(bud, l2), bud.lower, bud.upper)
     bud.gain, bud.feature, bud.low, bud.high = best_of_sums(
         binned, _sums_of(bud.slot, binned, scratch), scratch.drawn, scratch.directions, search
     )

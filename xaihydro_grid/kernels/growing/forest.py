@@ -16,6 +16,9 @@ from .lists import share_out, split_by_lists
 from .pairs import split_by_pairs, split_two
 from .state import NO_SPLIT, WAITING, Node, Rules, Sample, Scratch, Split
 
+_LARGE = np.float64(1.5 * 2**52)
+_LARGE_BITS = int(_LARGE.view(np.int64))
+
 
 class Grown(NamedTuple):
     """Trees as `Trees` has them, but on ranks: the value of a split is the next rank above its own."""
@@ -24,6 +27,12 @@ class Grown(NamedTuple):
     nodes: Array
     value: Array
     cover: Array
+
+
+@inner_kernel
+def nearest(number: float) -> int:
+    """The nearest integer, below 2**51. Beside so large a float it is the last bits, which is quickest."""
+    return int64(np.float64(number + _LARGE).view(np.int64)) - _LARGE_BITS
 
 
 @inner_kernel
@@ -81,9 +90,9 @@ def _best_split(
     per_distance = 2**30 / np.sqrt(weight * squares)
     for k in range(size):
         row = halves(entries[k])[1]
-        own = max(int64(scratch.weight[row] * per_weight + 0.5), 1)
-        distance = np.rint(scratch.weight[row] * (sample.target[row] - mean) * per_distance)
-        scratch.items[k if is_small else row] = int64(distance) << 32 | own
+        own = max(nearest(scratch.weight[row] * per_weight), 1)
+        distance = nearest(scratch.weight[row] * (sample.target[row] - mean) * per_distance)
+        scratch.items[k if is_small else row] = distance << 32 | own
         total += own
     node, split, tried = Node(entries, size, mean, total, rules.min_leaf), NO_SPLIT, 0
     while split.feature < 0 and tried < sample.n_features:

@@ -13,7 +13,7 @@ import numpy as np
 from ..intrinsics import trailing_zeros
 from ..jit import Array, inner_kernel, int64
 from ..pointers import Pointer, after
-from ..vectors import WIDTH, as_type, flag_bits, halves, lane_numbers, largest, load, spread, store, where
+from ..vectors import WIDTH, as_type, bits_of, flag_bits, halves, lane_numbers, largest, load, spread, store, where
 
 #: The numbers that the sums hold for one code of a group.
 LINE = 2 * WIDTH
@@ -49,10 +49,17 @@ class Search(NamedTuple):
     weight: int
     min_weight: int
     l2: float
-    #: Whether any feature has a direction, and then the bounds on the children's values.
+    #: Whether any feature has a direction; and then the node's value, and the bounds on its children's.
     is_monotone: bool
+    value: float
     lower: float
     upper: float
+
+
+@inner_kernel
+def _add_four(counts: Pointer, places: Pointer, item: int) -> None:
+    for place in (places[0], places[1], places[2], places[3]):  # all read before any is written
+        counts[place] += item
 
 
 @inner_kernel
@@ -64,11 +71,9 @@ def sum_items(
         places, is_full = after(binned.places, group * binned.n_rows * WIDTH), binned.n_features - group * WIDTH > 4
         for k in range(size):
             own, item = after(places, rows[k] * WIDTH), items[rows[k]]
-            for lane in range(4):
-                counts[own[lane]] += item
+            _add_four(counts, own, item)
             if is_full:
-                for lane in range(4, WIDTH):
-                    counts[own[lane]] += item
+                _add_four(counts, after(own, 4), item)
         residual = weight = spread(np.int32(0))
         for code in range(binned.n_codes):
             residuals, weights = halves(load(counts, code * WIDTH))
@@ -81,31 +86,35 @@ def sum_items(
 
 
 @inner_kernel
-def _bounded(values: Any, search: Search) -> Any:
-    return where(values < search.lower, search.lower, where(values > search.upper, search.upper, values))
+def _bounded_gain(residual: Any, weight: Any, search: Search) -> tuple[Any, Any]:
+    """A child's value, and what it gains over its parent's."""
+    value = residual / weight
+    value = where(value < search.lower, search.lower, where(value > search.upper, search.upper, value))
+    return value, (value - search.value) * (2 * residual - weight * (value + search.value))
 
 
 @inner_kernel
-def _scan(sums: Pointer, n_codes: int, missing_right: bool, directions: Any, search: Search) -> tuple[Any, Any]:
+def _scan(sums: Pointer, n_codes: int, missing_right: int, directions: Any, search: Search) -> tuple[Any, Any]:
     """Each lane's best score, and the highest code that it sends left."""
-    best, best_code, code = spread(np.float32(0)), spread(np.int32(0)), spread(np.int32(0))
+    best = best_code = code = spread(np.int32(0))
     no_residual, no_weight = load(sums, 0) * missing_right, load(sums, WIDTH) * missing_right
-    least_rest = where(no_weight < search.min_weight, search.min_weight, no_weight + 1)  # not the missing alone
+    least_right = where(no_weight < search.min_weight, search.min_weight, no_weight + 1)  # not the missing alone
+    least, most = no_weight + search.min_weight, no_weight + search.weight - least_right
+    left_base, right_base = search.min_weight + search.l2, as_type(least_right, np.float32) + search.l2
     mean = search.residual / (search.weight + 2 * search.l2)
     for at in range(0, (n_codes - 1) * LINE, LINE):
-        weight = load(sums, at + WIDTH) - no_weight
-        rest, residual = search.weight - weight, as_type(load(sums, at) - no_residual, np.float32)
-        a, b = as_type(weight, np.float32) + search.l2, as_type(rest, np.float32) + search.l2
+        residual = as_type(load(sums, at) - no_residual, np.float32)
+        left_spare, right_spare = load(sums, at + WIDTH) - least, most - load(sums, at + WIDTH)
+        a, b = as_type(left_spare, np.float32) + left_base, as_type(right_spare, np.float32) + right_base
         if search.is_monotone:
-            others = search.residual - residual
-            left, right = _bounded(residual / a, search), _bounded(others / b, search)
-            own = min(max(search.residual / (search.weight + search.l2), search.lower), search.upper)
-            score = (left - own) * (2 * residual - a * (left + own)) + (right - own) * (2 * others - b * (right + own))
-            score = where((right - left) * directions >= 0, score, 0)
+            left, left_gain = _bounded_gain(residual, a, search)
+            right, right_gain = _bounded_gain(search.residual - residual, b, search)
+            score = where((right - left) * directions >= 0, left_gain + right_gain, 0)
         else:
             excess = residual - mean * a
             score = excess * excess / (a * b)
-        score = where((weight - search.min_weight | rest - least_rest) >= 0, score, 0)
+        # Positive floats order as integers do, which compare sooner. A side that is too small sets the sign.
+        score = bits_of(score) | (left_spare | right_spare) & -(2**31)
         best_code, best = where(score > best, code, best_code), where(score > best, score, best)
         code += 1
     return best, best_code
@@ -119,19 +128,17 @@ def best_of_sums(
 
     ``drawn`` is 1 for the features that may be split, and 0 for the others. The first wins a tie.
     """
-    best, feature, low, high = 0.0, 0, 0, 0
+    best = feature = low = high = 0
     for group in range(binned.n_groups):
         own, first = after(sums, group * binned.n_codes * LINE), group * WIDTH
         for missing_right in range(1 + (flag_bits(load(own, WIDTH) > 0) != 0)):
-            scores, codes = _scan(own, binned.n_codes, missing_right == 1, load(directions, first), search)
+            scores, codes = _scan(own, binned.n_codes, missing_right, load(directions, first), search)
             scores *= load(drawn, first)
             if largest(scores) > best:
-                best, lane = largest(scores), trailing_zeros(flag_bits(scores == largest(scores)))
+                best, lane = int64(largest(scores)), trailing_zeros(flag_bits(scores == largest(scores)))
                 feature, low = first + lane, missing_right
                 high = int64(largest(where(lane_numbers() == lane, codes, 0)))
-    whole = search.residual / (search.weight + search.l2)
+    score, both = np.int32(best).view(np.float32), search.weight + 2 * search.l2
     if search.is_monotone:
-        gain = best - search.l2 * min(max(whole, search.lower), search.upper) ** 2
-    else:
-        gain = best * (search.weight + 2 * search.l2) - search.l2 * whole * search.residual / (search.weight + 2 * search.l2)
-    return gain, feature, low, high
+        return score - search.l2 * search.value**2, feature, low, high
+    return score * both - search.l2 * search.value * search.residual / both, feature, low, high

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from ..intrinsics import count_bits
 from ..jit import inner_kernel, int64
 from ..pointers import Pointer, after
-from ..vectors import WIDTH, half_bits, halves, lane_numbers, largest, load, spread, where
+from ..vectors import WIDTH, flag_bits, half_bits, halves, lane_numbers, largest, load, spread, where
 from .parting import part
 from .state import LAST, NO_GAIN, NO_SPLIT, Node, Sample, Scratch, Split, gain_of
 
-#: In longer lists, neighbouring thresholds can gain so nearly the same that single precision cannot choose.
-_LONG = 4096
+#: Gains within this ratio of the best are too close for single precision to choose between.
+_CLOSE = np.float32(1 - 1e-5)
 
 
 @inner_kernel
@@ -24,25 +25,26 @@ def share_out(entries: Pointer, count: int, goes_left: Pointer, left: Pointer, r
 
 
 @inner_kernel
-def _left_part(node: Node, feature: int, missing_right: int) -> tuple[Pointer, int]:
-    """The entry from which the left side starts, and the most entries that it can have."""
+def _left_part(node: Node, feature: int, missing_right: int) -> tuple[int, int]:
+    """The entry of the feature's list from which the left side starts, and the most that it can have."""
     entries, start = after(node.lists, feature * node.size), 0
     while missing_right and start < node.size and halves(entries[start])[0] == 0:
         start += 1
-    return after(entries, start), node.size - max(node.min_leaf, start + 1)
+    return start, node.size - max(node.min_leaf, start + 1)
 
 
 @inner_kernel
-def _best_of_lists(node: Node, features: Pointer, count: int, items: Pointer, sums: Pointer) -> tuple[int, int]:
-    """The best turn and the size of its left side, which is 0 if there is none. The first wins a tie.
+def _best_of_lists(node: Node, features: Pointer, count: int, items: Pointer, sums: Pointer) -> tuple[int, int, bool]:
+    """The best turn, the size of its left side or 0 if there is none, and whether another size comes close.
 
     Turn 2k tries the k-th of the features with missing values on the left, and turn 2k + 1 on the right.
+    The first wins a tie.
     """
     best, best_turn, best_size = spread(NO_GAIN), spread(np.int32(0)), spread(np.int32(0))
     turn = 0
     while turn < 2 * count:
-        entries, most = _left_part(node, features[turn >> 1], turn & 1)
-        total = 0
+        start, most = _left_part(node, features[turn >> 1], turn & 1)
+        entries, total = after(node.lists, features[turn >> 1] * node.size + start), 0
         for at in range(0, most, WIDTH):
             for lane in range(WIDTH):
                 total += items[halves(entries[at + lane])[1]]
@@ -57,9 +59,10 @@ def _best_of_lists(node: Node, features: Pointer, count: int, items: Pointer, su
             n_left += WIDTH
         best_turn = where(best > earlier, turn, best_turn)
         turn += 1 if turn & 1 or halves(entries[0])[0] == 0 else 2
-    best_turn = where(best == largest(best), best_turn, LAST)
-    turn = ~int64(largest(~best_turn))
-    return turn, ~int64(largest(~where(best_turn == turn, best_size, LAST)))
+    is_best = best == largest(best)
+    turn = ~int64(largest(~where(is_best, best_turn, LAST)))  # the smallest
+    close = flag_bits((best_turn == turn) & (best >= largest(best) * _CLOSE))
+    return turn, ~int64(largest(~where(is_best & (best_turn == turn), best_size, LAST))), count_bits(close) > 1
 
 
 @inner_kernel
@@ -80,19 +83,24 @@ def _refine(node: Node, entries: Pointer, most: int, target: Pointer, weights: P
 
 
 @inner_kernel
+def _mark(entries: Pointer, count: int, is_left: bool, goes_left: Pointer) -> None:
+    for k in range(count):
+        goes_left[halves(entries[k])[1]] = is_left
+
+
+@inner_kernel
 def split_by_lists(node: Node, features: Pointer, count: int, sample: Sample, scratch: Scratch) -> Split:
     """The best split on the first ``count`` of the features. Fills ``goes_left``."""
-    turn, n_left = _best_of_lists(node, features, count, scratch.items, scratch.sums)
+    turn, n_left, is_close = _best_of_lists(node, features, count, scratch.items, scratch.sums)
     if not n_left:
         return NO_SPLIT
     feature = features[turn >> 1]
-    left, most = _left_part(node, feature, turn & 1)
-    if node.size > _LONG:
-        n_left = _refine(node, left, most, sample.target, scratch.weight) or n_left
-    entries, goes_left = after(node.lists, feature * node.size), scratch.goes_left
-    for k in range(node.size):
-        goes_left[halves(entries[k])[1]] = 0
-    for k in range(n_left):
-        goes_left[halves(left[k])[1]] = 1
+    entries, (start, most) = after(node.lists, feature * node.size), _left_part(node, feature, turn & 1)
+    if is_close:
+        n_left = _refine(node, after(entries, start), most, sample.target, scratch.weight) or n_left
+    stop = start + n_left
+    _mark(entries, start, False, scratch.goes_left)
+    _mark(after(entries, start), n_left, True, scratch.goes_left)
+    _mark(after(entries, stop), node.size - stop, False, scratch.goes_left)
     missing_right = turn & 1 if halves(entries[0])[0] == 0 else int64(2 * n_left <= node.size)
-    return Split(feature, missing_right, halves(left[n_left - 1])[0], halves(left[n_left])[0], n_left)
+    return Split(feature, missing_right, halves(entries[stop - 1])[0], halves(entries[stop])[0], n_left)

@@ -6,12 +6,13 @@ import numpy as np
 
 from ..intrinsics import count_bits
 from ..jit import inner_kernel
-from ..pointers import Pointer, pointer
-from ..vectors import WIDTH, load, permute, store
+from ..pointers import Pointer, after, pointer
+from ..vectors import WIDTH, lane_numbers, permute, spread, store
 
-_ALL = 2**WIDTH - 1
-#: For each set of lanes, those lanes and then the others.
-_TO_FRONT = np.argsort(~np.arange(_ALL + 1)[:, None] >> np.arange(WIDTH) & 1, kind="stable").astype(np.int32)
+_LANES = np.arange(WIDTH)
+_IN_SET = np.arange(2**WIDTH)[:, None] >> _LANES & 1
+#: For each set of lanes, their numbers as the digits of one integer in base WIDTH; and then the others'.
+_ORDERS = (np.argsort(np.stack([-_IN_SET, _IN_SET], axis=1), kind="stable") @ WIDTH**_LANES).astype(np.int32)
 
 
 @inner_kernel
@@ -20,6 +21,7 @@ def part(vector: Any, lanes: int, left: Pointer, right: Pointer) -> int:
 
     A whole vector is written to both.
     """
-    store(left, 0, permute(vector, load(pointer(_TO_FRONT), lanes * WIDTH)))
-    store(right, 0, permute(vector, load(pointer(_TO_FRONT), (_ALL - lanes) * WIDTH)))
+    orders, shifts = after(pointer(_ORDERS), 2 * lanes), lane_numbers() * 3
+    store(left, 0, permute(vector, spread(orders[0]) >> shifts))
+    store(right, 0, permute(vector, spread(orders[1]) >> shifts))
     return count_bits(lanes)

@@ -35,7 +35,9 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
         Rows of weight zero are left out. Small whole weights, from 1 up, count as repeated rows; of any
         others only the ratios matter.
         """
-        X, y = validate_data(self, X, y, y_numeric=True, **_READ)
+        # Reading a table takes scikit-learn as long as a small forest takes to grow, and `grow` checks its values.
+        is_plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
+        X, y = validate_data(self, X, y, skip_check_array=is_plain, y_numeric=True, **_READ)
         weights = np.ones(len(X)) if sample_weight is None else sample_weight
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         (self.trees_,) = self.grow(X, y, [weights], [seed])
@@ -130,6 +132,10 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
 def calls(seeds: Array, starts: Array, training: Training) -> Iterator[tuple[Array, Array]]:
     """The seeds and starts of the trees for each call of a kernel."""
     return ((seeds[part], starts[part.start :]) for part in batches(len(seeds), training.codes.size, _CALL_VALUES))
+
+
+def _is_plain(array: Any, ndim: int) -> bool:
+    return type(array) is np.ndarray and array.dtype in _READ["dtype"] and array.ndim == ndim and array.size > 0
 
 
 def is_whole(value: Any) -> bool:
