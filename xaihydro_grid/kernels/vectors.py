@@ -256,3 +256,23 @@ def halves(_: Any, packed: Any) -> Any:
 def half_bits(_: Any, keys: Any) -> Any:
     """Half the bits of the integers that a pointer leads to."""
     return types.int64(keys), lambda context, builder, signature, args: ir.IntType(64)(keys.dtype.bitwidth // 2)
+
+
+@intrinsic
+def transpose(_: Any, start: Any, index: Any) -> Any:
+    """Transpose the WIDTH by WIDTH items from ``start[index]`` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = _as_vector_pointer(context, builder, Vector(start.dtype), *args)
+        places = [builder.gep(first, [cgutils.int32_t(k)]) for k in range(WIDTH)]
+        rows = [builder.load(place, align=1) for place in places]
+        for bit in (1, 2, 4):  # exchange this bit of the row with that of the lane
+            lower = [WIDTH + lane - bit if lane & bit else lane for lane in range(WIDTH)]
+            rows = [
+                builder.shuffle_vector(rows[k & ~bit], rows[k | bit], _constant(n + (k & bit) for n in lower))
+                for k in range(WIDTH)
+            ]
+        for row, place in zip(rows, places, strict=True):
+            builder.store(row, place, align=1)
+
+    return types.void(start, types.int64), generate

@@ -10,6 +10,7 @@ from scipy import special
 from ..kernels.batches import slices
 from ..kernels.jit import Array
 from ..kernels.shapley import pairs as shap_pairs
+from ..kernels.shapley import ranges, sweep
 from ..kernels.shapley import tables as shap_tables
 from ..kernels.shapley.fragments import cut_fragments
 from ..kernels.trees import bits as tree_bits
@@ -28,6 +29,7 @@ _MAX_MASK_BYTES = 2**28
 _HUGE_TREE = 2000
 _ROWS_AT_ONCE = 4096
 _NO_FOCUS = -1
+SWEEP = True
 #: The rows for each node of a tree at which sets of rows break even: in predicting, and in summing steps.
 _SETS_TO_PREDICT, _SETS_OVER_MASKS, _SETS_OVER_WALKS = 0.4, 4.5, 0.75
 
@@ -149,17 +151,22 @@ class TreeSum(Predictor):
         trees = self.trees
         if not background.shared:
             trees = _in_reach(trees, others if background.holds_explained else np.hstack([codes, others]))
-        trees = _centred(trees)
+        sweeps = not background.shared and focuses == [_NO_FOCUS] and 0 < len(given) <= ranges.MAX_ROWS and not len(trees.sets) and SWEEP
+        trees = trees if sweeps else _centred(trees)
         paths = structure.trace_paths(trees.nodes)
         widest = int(paths.width.max())
         fuse_tests, max_width = self._table_limits(background, focuses != [_NO_FOCUS])
         weights = _shapley_weights(widest)
         for focus in focuses:
             result = np.full(rows.shape, 0.0)  # unlike zeros(), in huge pages
-            fragments = cut_fragments(trees, paths, fuse_tests, max_width, focus)
-            shap_tables.add_shapley(
-                trees, paths, fragments, codes, others, background.holds_explained, focus, weights, result
-            )
+            if sweeps:
+                max_width = min(max_width, ranges.MAX_WIDTH)
+                sweep.add_shapley(trees, paths, max_width, self._first_codes, codes, others, _set_weights(min(max_width, widest)), result)
+            else:
+                fragments = cut_fragments(trees, paths, fuse_tests, max_width, focus)
+                shap_tables.add_shapley(
+                    trees, paths, fragments, codes, others, background.holds_explained, focus, weights, result
+                )
             if widest > max_width:
                 for part in slices(len(rows), _ROWS_AT_ONCE):
                     shap_pairs.add_shapley(
@@ -235,6 +242,16 @@ def _shapley_weights(width: int) -> Array:
     """``[s + 1, t + 1]`` is the chance that s given players come before one and t after it; 0 for -1."""
     counts = np.arange(1, width + 2)
     return np.pad(special.beta(counts[:, None], counts), (1, 0))
+
+
+@cache
+def _set_weights(width: int) -> Array:
+    entry = np.arange(1, (2 << width) + 8)
+    players = np.minimum(np.frexp(entry)[1] - 1, width)
+    size = np.minimum(np.bitwise_count(entry) - 1, players)
+    weights = _shapley_weights(width)
+    outsider = weights[size + 1, players - size]
+    return np.pad([outsider, outsider + weights[size, players - size + 1]], [(0, 0), (1, 0)]).astype(np.float32)
 
 
 @cache

@@ -1,0 +1,71 @@
+"""Adding tables of Shapley values to the rows of a range.
+
+A row that meets the set M of conditions gets ``plus[M] - minus[M & ~bit]`` for each feature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Array, inner_kernel
+from ..pointers import Pointer, after, aligned_zeros
+from ..vectors import WIDTH, lane_numbers, load, permute, store, transpose
+from .ranges import Ranked, places_of
+
+
+class Ledger(NamedTuple):
+    n_features: int
+    #: For each feature: where its two tables start, or 0 for a table of zeros, and its bit.
+    plus: Array
+    minus: Array
+    bit: Array
+    #: The features that have tables.
+    listed: Array
+    #: The values of WIDTH features, as (set, lane).
+    by_set: Array
+    #: The rows' sums, as (group of WIDTH features, row, lane).
+    totals: Array
+
+    @classmethod
+    def of(cls, n_features: int, n_rows: int, most_sets: int) -> "Ledger":
+        n_lanes = n_features + -n_features % WIDTH
+        tables = (aligned_zeros(count, np.float32) for count in (most_sets * WIDTH, n_lanes * n_rows))
+        return cls(n_features, *np.zeros((4, n_lanes), np.int64), *tables)
+
+
+@inner_kernel
+def _tabulate(ledger: Ledger, first: int, n_sets: int, memory: Pointer) -> None:
+    """Fill ``by_set`` for the features from ``first`` on."""
+    for lane in range(WIDTH):
+        plus, minus = after(memory, ledger.plus[first + lane]), after(memory, ledger.minus[first + lane])
+        others = ~ledger.bit[first + lane]
+        for at in range(0, n_sets, WIDTH):
+            values = load(plus, at) - permute(load(minus, at & others), lane_numbers() & others)
+            store(ledger.by_set, (at + lane) * WIDTH, values)
+    for at in range(0, n_sets, WIDTH):
+        transpose(ledger.by_set, at * WIDTH)
+
+
+@inner_kernel
+def pay(
+    ledger: Ledger, n_listed: int, n_sets: int, memory: Pointer, rows: Ranked, depth: int, feature: int, low: int, high: int
+) -> None:
+    """Add the listed features' values to the rows whose codes of one feature lie from ``low`` to ``high``."""
+    order, failed = after(rows.order, feature * rows.line), after(rows.failed, depth * rows.line)
+    (start, stop), everything = places_of(rows, feature, low, high), n_sets - 1
+    # Both ways give the same bits. The first costs by the row and listed feature, the second by the vector.
+    if (stop - start) * n_listed * WIDTH < (2 * n_sets + stop - start + 40) * (ledger.n_features + WIDTH - 1 & -WIDTH):
+        for n in range(n_listed):
+            own = ledger.listed[n]
+            plus, minus, others = after(memory, ledger.plus[own]), after(memory, ledger.minus[own]), ~ledger.bit[own]
+            totals = after(ledger.totals, (own & -WIDTH) * rows.n_rows + (own & WIDTH - 1))
+            for k in range(start, stop):
+                meets = failed[order[k]] ^ everything
+                totals[order[k] * WIDTH] += plus[meets] - minus[meets & others]
+        return
+    for first in range(0, ledger.n_features, WIDTH):
+        _tabulate(ledger, first, n_sets, memory)
+        totals = after(ledger.totals, first * rows.n_rows)
+        for k in range(start, stop):
+            at, meets = order[k] * WIDTH, failed[order[k]] ^ everything
+            store(totals, at, load(totals, at) + load(ledger.by_set, meets * WIDTH))
