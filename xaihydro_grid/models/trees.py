@@ -17,7 +17,7 @@ from ..kernels.trees import bits as tree_bits
 from ..kernels.trees import masks as tree_masks
 from ..kernels.trees import means as tree_means
 from ..kernels.trees import steps as tree_steps
-from ..kernels.trees import structure
+from ..kernels.trees import replaced, structure
 from ..kernels.trees import walk as tree_walk
 from ..kernels.trees.conditions import MAX_BITS
 from ..kernels.trees.row_sets import SET_ROWS
@@ -85,7 +85,9 @@ class TreeSum(Predictor):
             np.array(donors, np.int32, order="C"),
             _group_of(groups, rows.shape[1]),
         )
-        if self._is_small:
+        if SWEEP:
+            replaced.predict_replaced(self.trees, structure.trace_paths(self.trees.nodes), self.encode(rows), self.encode(pool), *work[2:], result)
+        elif self._is_small:
             tree_masks.predict_replaced(_masks(self), *work, result)
         else:
             tree_walk.predict_replaced(self.trees, *work, result)

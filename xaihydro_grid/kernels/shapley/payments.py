@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..intrinsics import LANES
 from ..jit import Array, inner_kernel
 from ..pointers import Pointer, after, aligned_zeros
 from ..vectors import WIDTH, lane_numbers, load, permute, store, transpose
@@ -21,29 +22,29 @@ class Ledger(NamedTuple):
     bit: Array
     #: The features that have tables.
     listed: Array
-    #: The values of WIDTH features, as (set, lane).
+    #: The values of LANES features, as (vector, set, lane).
     by_set: Array
-    #: The rows' sums, as (group of WIDTH features, row, lane).
+    #: The rows' sums, as (group of LANES features, row, lane).
     totals: Array
 
     @classmethod
     def of(cls, n_features: int, n_rows: int, most_sets: int) -> "Ledger":
-        n_lanes = n_features + -n_features % WIDTH
-        tables = (aligned_zeros(count, np.float32) for count in (most_sets * WIDTH, n_lanes * n_rows))
+        n_lanes = n_features + -n_features % LANES
+        tables = (aligned_zeros(count, np.float32) for count in (most_sets * LANES, n_lanes * n_rows))
         return cls(n_features, *np.zeros((4, n_lanes), np.int64), *tables)
 
 
 @inner_kernel
-def _tabulate(ledger: Ledger, first: int, n_sets: int, memory: Pointer) -> None:
-    """Fill ``by_set`` for the features from ``first`` on."""
+def _tabulate(ledger: Ledger, first: int, n_sets: int, memory: Pointer, by_set: Pointer) -> None:
+    """Fill ``by_set`` for WIDTH features from ``first`` on."""
     for lane in range(WIDTH):
         plus, minus = after(memory, ledger.plus[first + lane]), after(memory, ledger.minus[first + lane])
         others = ~ledger.bit[first + lane]
         for at in range(0, n_sets, WIDTH):
             values = load(plus, at) - permute(load(minus, at & others), lane_numbers() & others)
-            store(ledger.by_set, (at + lane) * WIDTH, values)
+            store(by_set, (at + lane) * WIDTH, values)
     for at in range(0, n_sets, WIDTH):
-        transpose(ledger.by_set, at * WIDTH)
+        transpose(by_set, at * WIDTH)
 
 
 @inner_kernel
@@ -58,14 +59,18 @@ def pay(
         for n in range(n_listed):
             own = ledger.listed[n]
             plus, minus, others = after(memory, ledger.plus[own]), after(memory, ledger.minus[own]), ~ledger.bit[own]
-            totals = after(ledger.totals, (own & -WIDTH) * rows.n_rows + (own & WIDTH - 1))
+            totals = after(ledger.totals, (own & -LANES) * rows.n_rows + (own & LANES - 1))
             for k in range(start, stop):
                 meets = failed[order[k]] ^ everything
-                totals[order[k] * WIDTH] += plus[meets] - minus[meets & others]
+                totals[order[k] * LANES] += plus[meets] - minus[meets & others]
         return
-    for first in range(0, ledger.n_features, WIDTH):
-        _tabulate(ledger, first, n_sets, memory)
-        totals = after(ledger.totals, first * rows.n_rows)
+    lower, upper = ledger.by_set, after(ledger.by_set, max(n_sets, WIDTH) * WIDTH)
+    for first in range(0, ledger.n_features, LANES):
+        totals, has_upper = after(ledger.totals, first * rows.n_rows), first + WIDTH < ledger.n_features
+        for k in range(1 + has_upper):
+            _tabulate(ledger, first + k * WIDTH, n_sets, memory, upper if k else lower)
         for k in range(start, stop):
-            at, meets = order[k] * WIDTH, failed[order[k]] ^ everything
-            store(totals, at, load(totals, at) + load(ledger.by_set, meets * WIDTH))
+            at, entry = order[k] * LANES, (failed[order[k]] ^ everything) * WIDTH
+            store(totals, at, load(totals, at) + load(lower, entry))
+            if has_upper:
+                store(totals, at + WIDTH, load(totals, at + WIDTH) + load(upper, entry))

@@ -24,12 +24,19 @@ def sum_lane_subsets(vector: Any) -> Any:
 def sum_vector_subsets(tables: Pointer, size: int, length: int) -> None:
     """Finish the sums over subsets, for the tables of one ``size`` that fill this length."""
     bit = WIDTH
-    while bit < size:
+    while 2 * bit < size:  # two conditions at a time
         at = 0
         while at < length:
+            neither, second = load(tables, at), load(tables, at + 2 * bit)
+            first, both = load(tables, at + bit) + neither, load(tables, at + 3 * bit) + second
+            store(tables, at + bit, first)
+            store(tables, at + 2 * bit, second + neither)
+            store(tables, at + 3 * bit, both + first)
+            at = at + 3 * bit + WIDTH & ~(3 * bit)
+        bit *= 4
+    for start in range(0, length * (bit < size), 2 * bit):
+        for at in range(start, start + bit, WIDTH):
             store(tables, at + bit, load(tables, at + bit) + load(tables, at))
-            at = at + bit + WIDTH & ~bit
-        bit += bit
 
 
 @inner_kernel

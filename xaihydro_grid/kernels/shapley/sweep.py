@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..intrinsics import LANES
 from ..jit import Array, inner_kernel, int64, kernel
 from ..pointers import Pointer, after, aligned_zeros, pointers
 from ..trees.structure import Paths, Trees
@@ -26,7 +27,7 @@ from .ranges import Ranked, count_failures, descend, places_of
 from .subsets import sum_lane_subsets, sum_vector_subsets, swap_conditions
 
 #: Up to this many sets, the background is counted in four tables.
-_FEW_SETS = 64
+_FEW_SETS = 256
 #: The splits after which the rows' float32 sums are moved to float64.
 _BATCH = 256
 #: What each depth has room for: its node's counts, its small side's, and the tables of its two children.
@@ -230,10 +231,10 @@ def _settle(ledger: Ledger, common: Pointer, scale: float, out: Array) -> None:
     """Move the sums to (row, feature) ``out``."""
     n_rows, n_features = out.shape
     for feature in range(n_features):
-        totals = after(ledger.totals, (feature & -WIDTH) * n_rows + (feature & WIDTH - 1))
+        totals = after(ledger.totals, (feature & -LANES) * n_rows + (feature & LANES - 1))
         for row in range(n_rows):
-            out[row, feature] += (totals[row * WIDTH] + common[feature]) * scale
-            totals[row * WIDTH] = 0
+            out[row, feature] += (totals[row * LANES] + common[feature]) * scale
+            totals[row * LANES] = 0
         common[feature] = 0
 
 
