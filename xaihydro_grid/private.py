@@ -35,6 +35,13 @@ def cache_safely(compiled: Any, sources: bytes) -> None:
         compiled._cache = store
 
 
+def compiles_for(context: Any, feature: str) -> bool:
+    """Whether numba is making code for a processor that has these instructions."""
+    with suppress(IndexError, *_CHANGED):
+        return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+    return False
+
+
 def histogram_trees(model: Any) -> tuple[Any, Any, Any] | None:
     """The stages, intercepts and categories of histogram boosting. None makes it a black box."""
     with suppress(*_CHANGED):

@@ -13,6 +13,7 @@ from ..storage.settings import FileName, Integer, Label, Number, Settings, Sever
 ESTIMATORS = {
     name: module
     for module, names in {
+        "xaihydro_grid": ["RandomForest", "BoostedTrees"],
         "sklearn.ensemble": [
             kind + task
             for kind in ("RandomForest", "ExtraTrees", "HistGradientBoosting", "GradientBoosting")

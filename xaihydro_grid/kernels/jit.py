@@ -21,11 +21,12 @@ _SOURCES = hashlib.sha256(
 ).digest()
 
 
-def _compiler(**options: Any) -> Callable[[Function], Function]:
+def _compiler(is_inner: bool = False, **options: Any) -> Callable[[Function], Function]:
     def compile_lazily(function: Function) -> Function:
         # Serial and without the GIL: dask owns the threads, and numba's own abort under them.
         compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        cache_safely(compiled, _SOURCES)
+        if not is_inner:
+            cache_safely(compiled, _SOURCES)
         return compiled
 
     return compile_lazily
@@ -34,6 +35,6 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler()
 #: For hot kernels that allocate nothing. They skip numba's atomic counts of references to arrays, and
 #: are inlined, as a call passes every field of every array.
-inner_kernel = _compiler(_nrt=False, forceinline=True)
+inner_kernel = _compiler(True, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 #: For kernels whose sums may be reordered, so that they vectorise. NaN keeps its meaning.
 summing_kernel = _compiler(fastmath={"reassoc", "contract"})

@@ -51,7 +51,9 @@ def pointers(_: Any, fields: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [builder.extract_value(args[0], k) for k in range(len(fields))]
         return context.make_tuple(
-            builder, result, [_pointer_value(context, builder, *pair) for pair in zip(fields, values, strict=True)]
+            builder,
+            result,
+            [_pointer_value(context, builder, *pair) for pair in zip(fields, values, strict=True)],
         )
 
     return result(fields), generate
@@ -60,4 +62,6 @@ def pointers(_: Any, fields: Any) -> Any:
 @intrinsic
 def after(_: Any, start: Any, count: Any) -> Any:
     """The address so many items further on."""
-    return start(start, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
+    return start(start, types.int64), lambda context, builder, signature, args: builder.gep(
+        args[0], [args[1]]
+    )

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from ..private import compiles_for
 from .intrinsics import as_bits, intrinsic, repeated
 
 #: The lanes of a vector, unless it says otherwise.
@@ -27,7 +28,9 @@ class Vector(types.Type):
 @extending.register_model(Vector)
 class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes)
+        )
 
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
@@ -182,7 +185,9 @@ def as_type(_: Any, vector: Any, dtype: Any) -> Any:
 def bits_of(_: Any, vector: Any) -> Any:
     """The bits of floats, as signed integers."""
     result = Vector(types.Integer.from_bitwidth(vector.dtype.bitwidth), vector.lanes)
-    return result(vector), lambda context, builder, signature, args: builder.bitcast(args[0], context.get_value_type(result))
+    return result(vector), lambda context, builder, signature, args: builder.bitcast(
+        args[0], context.get_value_type(result)
+    )
 
 
 @intrinsic
@@ -191,13 +196,15 @@ def permute(_: Any, vector: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = args[0]
-        if vector.dtype.bitwidth == 32 and "+avx2" in context.codegen().magic_tuple()[2]:
+        if vector.dtype.bitwidth == 32 and compiles_for(context, "avx2"):
             kind = ir.FunctionType(args[1].type, [args[1].type] * 2)  # which LLVM fails to see below
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
             moved = builder.call(function, [builder.bitcast(result, args[1].type), args[1]])
             return builder.bitcast(moved, result.type)
         for lane in map(cgutils.int32_t, range(vector.lanes)):
-            item = builder.extract_element(args[0], builder.urem(builder.extract_element(args[1], lane), lane.type(WIDTH)))
+            item = builder.extract_element(
+                args[0], builder.urem(builder.extract_element(args[1], lane), lane.type(WIDTH))
+            )
             result = builder.insert_element(result, item, lane)
         return result
 
@@ -243,7 +250,9 @@ def halves(_: Any, packed: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if is_vector:
             both = builder.bitcast(args[0], ir.VectorType(ir.IntType(bits), 2 * packed.lanes))
-            parts = [builder.shuffle_vector(both, both, _constant(range(k, 2 * packed.lanes, 2))) for k in (1, 0)]
+            parts = [
+                builder.shuffle_vector(both, both, _constant(range(k, 2 * packed.lanes, 2))) for k in (1, 0)
+            ]
         else:
             wholes = builder.lshr(args[0], args[0].type(bits)), args[0]
             parts = [builder.zext(builder.trunc(whole, ir.IntType(bits)), ir.IntType(64)) for whole in wholes]
@@ -255,7 +264,9 @@ def halves(_: Any, packed: Any) -> Any:
 @intrinsic
 def half_bits(_: Any, keys: Any) -> Any:
     """Half the bits of the integers that a pointer leads to."""
-    return types.int64(keys), lambda context, builder, signature, args: ir.IntType(64)(keys.dtype.bitwidth // 2)
+    return types.int64(keys), lambda context, builder, signature, args: ir.IntType(64)(
+        keys.dtype.bitwidth // 2
+    )
 
 
 @intrinsic

@@ -1,30 +1,18 @@
-"""FLAGS 64-bit words as one value in a kernel, with the bitwise operators, kept in vector registers."""
+"""FLAGS 64-bit words as one vector, which holds a set of rows."""
 
-import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
 from .intrinsics import FLAGS, LANES, as_bits, intrinsic, lane_rows, row_address
 from .jit import Array, kernel
+from .vectors import Vector
 
+WORDS = Vector(types.int64, FLAGS)
 _VECTOR = ir.VectorType(ir.IntType(64), FLAGS)
-
-
-class _Words(types.Type):
-    pass
-
-
-WORDS = _Words("Words")
-
-
-@extending.register_model(_Words)
-class _Model(extending.models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
 
 
 @kernel
@@ -76,19 +64,3 @@ def count_all_bits(_: Any, words: Any) -> Any:
         return call("vector.reduce.add", _VECTOR.element, call("ctpop", _VECTOR, args[0]))
 
     return types.int64(WORDS), generate
-
-
-def _define(operation: Any, instruction: str, n_operands: int) -> None:
-    @extending.type_callable(operation)
-    def _(context: Any) -> Any:
-        return lambda first, second=WORDS: WORDS if first == second == WORDS else None
-
-    @extending.lower_builtin(operation, *[_Words] * n_operands)
-    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*args)
-
-
-_define(operator.and_, "and_", 2)
-_define(operator.or_, "or_", 2)
-_define(operator.xor, "xor", 2)
-_define(operator.invert, "not_", 1)

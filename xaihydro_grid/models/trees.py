@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -10,28 +10,31 @@ from scipy import special
 from ..kernels.batches import slices
 from ..kernels.jit import Array
 from ..kernels.shapley import pairs as shap_pairs
-from ..kernels.shapley import ranges, sweep
 from ..kernels.shapley import tables as shap_tables
 from ..kernels.shapley.fragments import cut_fragments
+from ..kernels.shapley.sweep import ranges
+from ..kernels.shapley.sweep import run as sweep
 from ..kernels.trees import bits as tree_bits
-from ..kernels.trees import masks as tree_masks
 from ..kernels.trees import means as tree_means
+from ..kernels.trees import replaced as tree_replaced
 from ..kernels.trees import steps as tree_steps
-from ..kernels.trees import replaced, structure
+from ..kernels.trees import structure
 from ..kernels.trees import walk as tree_walk
 from ..kernels.trees.conditions import MAX_BITS
 from ..kernels.trees.row_sets import SET_ROWS
-from ..kernels.trees.structure import Coding, Trees
+from ..kernels.trees.structure import Coding, Paths, Trees
+from ..kernels.vectors import WIDTH
 from .base import FEW_ROWS, NO_MISSING, Background, Groups, Predictor, Traits
 
-_MAX_MASK_BYTES = 2**28
+_MAX_SET_BYTES = 2**28
 #: From this many leaves a tree, a few rows reach so few of them that tables are a waste.
 _HUGE_TREE = 2000
 _ROWS_AT_ONCE = 4096
 _NO_FOCUS = -1
-SWEEP = True
 #: The rows for each node of a tree at which sets of rows break even: in predicting, and in summing steps.
-_SETS_TO_PREDICT, _SETS_OVER_MASKS, _SETS_OVER_WALKS = 0.4, 4.5, 0.75
+_SETS_TO_PREDICT, _SETS_TO_STEP = 0.4, 0.75
+#: The most leaves a tree for which replacing features leaf by leaf can pay.
+_MOST_TO_VISIT = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +51,11 @@ class TreeSum(Predictor):
 
     @property
     def _is_huge(self) -> bool:
-        return len(self.trees.nodes) > 2 * _HUGE_TREE * (len(self.trees.starts) - 1)
+        return self._leaves_a_tree > _HUGE_TREE
 
     @property
-    def _is_small(self) -> bool:
-        """Whether each tree's leaves fit in one word, and the masks of all of them in memory."""
-        sizes = np.diff(self.trees.starts)
-        return (
-            sizes.max() < 2 * tree_masks.MAX_LEAVES
-            and 8 * len(sizes) * self._first_codes[-1] <= _MAX_MASK_BYTES
-        )
+    def _leaves_a_tree(self) -> float:
+        return len(self.trees.nodes) / (len(self.trees.starts) - 1) / 2
 
     @property
     def _first_codes(self) -> Array:
@@ -79,24 +77,27 @@ class TreeSum(Predictor):
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
         result = np.empty((len(rows), donors.shape[1], len(groups)))
-        work = (
-            self.encode(rows).T.copy(),
-            self.encode(pool).T.copy(),
-            np.array(donors, np.int32, order="C"),
-            _group_of(groups, rows.shape[1]),
-        )
-        if SWEEP:
-            replaced.predict_replaced(self.trees, structure.trace_paths(self.trees.nodes), self.encode(rows), self.encode(pool), *work[2:], result)
-        elif self._is_small:
-            tree_masks.predict_replaced(_masks(self), *work, result)
+        codes, others = self.encode(rows), self.encode(pool)
+        work = np.array(donors, np.int32, order="C"), _group_of(groups, rows.shape[1]), result
+        if self._leaves_pay(*donors.shape[:2]):
+            tree_replaced.predict_replaced(self.trees, codes, others, *work)
         else:
-            tree_walk.predict_replaced(self.trees, *work, result)
+            tree_walk.predict_replaced(self.trees, codes.T.copy(), others.T.copy(), *work)
         result += self.intercept
         return result
 
+    def _leaves_pay(self, n_rows: int, n_alternatives: int) -> bool:
+        """Whether visiting every leaf with sets of rows is quicker than walking each row's alternatives."""
+        leaves = self._leaves_a_tree
+        is_allowed = not len(self.trees.sets) and len(self.trees.nodes) <= tree_replaced.MAX_NODES
+        return (
+            is_allowed
+            and leaves <= _MOST_TO_VISIT
+            and n_rows * (min(n_alternatives, 21) + 8) > 12 * (leaves + 40)
+        )
+
     def sum_steps(self, rows: Array, pool: Array, upper: Array, columns: Sequence[int]) -> Array:
-        rows_a_node = _SETS_OVER_MASKS if self._is_small else _SETS_OVER_WALKS
-        if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows), rows_a_node):
+        if len(pool) > tree_steps.MAX_VALUES or not self._sets_pay(len(rows), _SETS_TO_STEP):
             return super().sum_steps(rows, pool, upper, columns)
         codes, values, paths = self.encode(rows), self.encode(pool), structure.trace_paths(self.trees.nodes)
         steps = np.zeros_like(codes)
@@ -107,7 +108,7 @@ class TreeSum(Predictor):
         """Whether visiting every node with sets of rows is quicker than following each row, and fits."""
         return (
             min(n_rows, SET_ROWS) * (len(self.trees.starts) - 1) >= rows_a_node * len(self.trees.nodes)
-            and self._first_codes[-1] * SET_ROWS // 8 <= _MAX_MASK_BYTES
+            and self._first_codes[-1] * SET_ROWS // 8 <= _MAX_SET_BYTES
         )
 
     def mean_replaced(self, rows: Array, pool: Array, groups: Groups) -> Array:
@@ -153,17 +154,21 @@ class TreeSum(Predictor):
         trees = self.trees
         if not background.shared:
             trees = _in_reach(trees, others if background.holds_explained else np.hstack([codes, others]))
-        sweeps = not background.shared and focuses == [_NO_FOCUS] and 0 < len(given) <= ranges.MAX_ROWS and not len(trees.sets) and SWEEP
-        trees = trees if sweeps else _centred(trees)
+        trees = _centred(trees)
         paths = structure.trace_paths(trees.nodes)
-        widest = int(paths.width.max())
-        fuse_tests, max_width = self._table_limits(background, focuses != [_NO_FOCUS])
-        weights = _shapley_weights(widest)
+        widest, focused = int(paths.width.max()), focuses != [_NO_FOCUS]
+        fuse_tests, max_width = self._table_limits(background, focused)
+        sweeps = not (focused or background.shared or len(trees.sets)) and _sweep_pays(paths, len(given))
+        max_width = min(max_width, ranges.MAX_WIDTH if sweeps else MAX_BITS)
+        weights, tabulated = _set_weights(min(max_width, widest)), min(max_width, widest)
         for focus in focuses:
             result = np.full(rows.shape, 0.0)  # unlike zeros(), in huge pages
             if sweeps:
-                max_width = min(max_width, ranges.MAX_WIDTH)
-                sweep.add_shapley(trees, paths, max_width, self._first_codes, codes, others, _set_weights(min(max_width, widest)), result)
+                for part in slices(len(rows) * bool(tabulated), ranges.MAX_ROWS):
+                    own = np.ascontiguousarray(codes[:, part])
+                    sweep.add_shapley(
+                        trees, paths, tabulated, self._first_codes, own, others, weights, result[part]
+                    )
             else:
                 fragments = cut_fragments(trees, paths, fuse_tests, max_width, focus)
                 shap_tables.add_shapley(
@@ -178,7 +183,7 @@ class TreeSum(Predictor):
                         codes[:, part].copy(),
                         others,
                         focus,
-                        weights,
+                        _shapley_weights(widest),
                         _quadrature(widest),
                         result[part],
                     )
@@ -199,15 +204,18 @@ class TreeSum(Predictor):
 
 def encode(rows: Array, coding: Coding) -> Array:
     """The rows' codes, as (feature, row)."""
+    if rows.shape[1] != len(coding.missing):
+        raise ValueError(f"The trees take {len(coding.missing)} features, not {rows.shape[1]}.")
     fits_16_bits = np.diff(coding.starts).max() + 2 <= 2**16
     codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
     structure.encode(np.require(rows, requirements=["C", "W"]), coding, codes)
     return codes
 
 
-@lru_cache(maxsize=12)  # not kept on the model: a grid of them would hold a table for every cell
-def _masks(model: TreeSum) -> tree_masks.Masks:
-    return tree_masks.build_masks(model.trees, model._first_codes)
+def _sweep_pays(paths: Paths, n_background: int) -> bool:
+    """Whether a sweep is quicker than tables, which fuse many leaves if those have few conditions."""
+    mean_sets = np.exp2(np.minimum(paths.width[::7], MAX_BITS)).mean()
+    return 0 < n_background <= min(mean_sets**2, ranges.MAX_ROWS)
 
 
 def _group_of(groups: Groups, n_features: int) -> Array:
@@ -248,12 +256,12 @@ def _shapley_weights(width: int) -> Array:
 
 @cache
 def _set_weights(width: int) -> Array:
-    entry = np.arange(1, (2 << width) + 8)
+    """At 2**n + S, for coalition S of n players: its weight to an outsider, and that plus a member's."""
+    entry, weights = np.maximum(np.arange((2 << width) + WIDTH), 1), _shapley_weights(width)
     players = np.minimum(np.frexp(entry)[1] - 1, width)
     size = np.minimum(np.bitwise_count(entry) - 1, players)
-    weights = _shapley_weights(width)
     outsider = weights[size + 1, players - size]
-    return np.pad([outsider, outsider + weights[size, players - size + 1]], [(0, 0), (1, 0)]).astype(np.float32)
+    return np.array([outsider, outsider + weights[size, players - size + 1]])
 
 
 @cache

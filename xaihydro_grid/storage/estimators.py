@@ -30,6 +30,10 @@ _LISTED = {
     "lightgbm.basic": "Booster",
     "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
     "catboost.core": "CatBoostClassifier CatBoostRegressor",
+    "xaihydro_grid.kernels.trees.structure": "Coding Trees",
+    "xaihydro_grid.models.growing.boosting": "BoostedTrees",
+    "xaihydro_grid.models.growing.forest": "RandomForest",
+    "xaihydro_grid.models.trees": "TreeSum",
     "xaihydro_grid.models.learners.units": "InPowersOfTwo Standardized",
     "xaihydro_grid.models.learners.validation": "StoppedOnBlocks",
     "xaihydro_grid.models.time_blocks": "TimeBlocks",
@@ -75,12 +79,12 @@ def load_estimator(content: bytes, trusted: Collection[str]) -> Any:
             f"trusted={unknown} to save_model and open_model."
         )
     estimator = skops.io.loads(content, trusted=needed)
-    for part in _parts(estimator):
+    for part in parts_of(estimator):
         _check_nodes(part)
     return estimator
 
 
-def _parts(root: Any) -> Iterator[Any]:
+def parts_of(root: Any) -> Iterator[Any]:
     """Every object that an estimator holds."""
     seen, waiting = {}, [root]
     while waiting:

@@ -20,7 +20,7 @@ from ..models.linear import Linear
 from ..models.links import LINKS, Linked
 from ..models.seasons import DAYS, HOURS, MONTHS, Pause, Season
 from ..models.trees import TreeSum
-from .estimators import dump_estimator, load_estimator
+from .estimators import dump_estimator, load_estimator, parts_of
 
 Entry = dict[str, Any]
 
@@ -168,7 +168,12 @@ class _Reader:
         return values
 
     def estimator(self, place: list[int]) -> Any:
-        return load_estimator(self.array(place, "u1").tobytes(), self.trusted)
+        estimator = load_estimator(self.array(place, "u1").tobytes(), self.trusted)
+        for part in [part for part in parts_of(estimator) if isinstance(part, TreeSum)]:
+            writer = _Writer(())  # our own trees inside it pass the checks of any others
+            entry, reader = writer.trees(part), _Reader(bytes(writer.body), len(part.coding.missing), ())
+            vars(part).update(vars(reader.trees(entry)))
+        return estimator
 
     def predictors(self, entries: list[Entry]) -> tuple[Predictor, ...]:
         _require(len(entries) > 0, "a list of models is empty")

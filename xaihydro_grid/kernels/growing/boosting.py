@@ -20,7 +20,10 @@ _SUMS_BYTES = 2**26
 _NOISE = 1e-11
 #: A node of the growing tree: its run of rows, its items' sums, the bounds on its value, and its best split.
 _BUD = np.dtype(
-    [(name, "i8") for name in ("start", "size", "depth", "slot", "residual", "weight", "feature", "low", "high")]
+    [
+        (name, "i8")
+        for name in ("start", "size", "depth", "slot", "residual", "weight", "feature", "low", "high")
+    ]
     + [(name, "f8") for name in ("lower", "upper", "gain")]
 )
 
@@ -110,7 +113,9 @@ def _plant(n_rows: int, n_drawn: int, scratch: Scratch) -> tuple[float, int, int
         sizes += where(own < 0, 0 - own, own)
     scale = 2**27 / max(largest(sizes), 1e-200)
     for row in range(n_rows):
-        items[row] = int64(np.int32(np.rint(residual[row] * weight[row] * scale))) << 32 | np.int32(weight[row])
+        items[row] = int64(np.int32(np.rint(residual[row] * weight[row] * scale))) << 32 | np.int32(
+            weight[row]
+        )
         scratch.rows[row] = row
     for row in range(n_rows * (n_drawn < n_rows)):
         is_drawn = draw_below(scratch.stream, n_rows - row) < n_drawn
@@ -152,7 +157,16 @@ def _search(bud: Any, binned: Binned, rules: Rules, scratch: Scratch) -> bool:
         for k in range(binned.n_features):
             scratch.drawn[scratch.features[k]] = k < rules.drawn_features
     l2 = rules.l2 * scratch.unit
-    search = Search(bud.residual, bud.weight, _least(rules, scratch), l2, rules.is_monotone, _value_of(bud, l2), bud.lower, bud.upper)
+    search = Search(
+        bud.residual,
+        bud.weight,
+        _least(rules, scratch),
+        l2,
+        rules.is_monotone,
+        _value_of(bud, l2),
+        bud.lower,
+        bud.upper,
+    )
     bud.gain, bud.feature, bud.low, bud.high = best_of_sums(
         binned, _sums_of(bud.slot, binned, scratch), scratch.drawn, scratch.directions, search
     )
@@ -238,7 +252,9 @@ def _grow_tree(binned: Binned, rules: Rules, scratch: Scratch, buds: Array, grow
         grown.cover[root + i] = bud.weight / scratch.unit
         if not fields[3]:
             fields[1] = 1
-            grown.value[root + i] = step = rules.learning_rate * _value_of(bud, rules.l2 * scratch.unit) / scale
+            grown.value[root + i] = step = (
+                rules.learning_rate * _value_of(bud, rules.l2 * scratch.unit) / scale
+            )
             rows = after(scratch.rows, bud.start)
             for k in range(bud.size):
                 scratch.residual[rows[k]] -= step

@@ -130,7 +130,11 @@ def _grow_tree(sample: Sample, rules: Rules, scratch: Scratch, grown: Grown, i: 
             n_lists = sample.n_features if needs_lists else 1
             left = free + n_lists * n_right + WIDTH
             share_out(
-                entries, n_lists * size, scratch.goes_left, after(scratch.lists, left), after(scratch.lists, free)
+                entries,
+                n_lists * size,
+                scratch.goes_left,
+                after(scratch.lists, left),
+                after(scratch.lists, free),
             )
             later = after(scratch.waiting, WAITING * n_waiting)
             later[0], later[1], later[2], later[3], later[4] = free, start, n_right, depth, i
@@ -147,7 +151,9 @@ def _grow_tree(sample: Sample, rules: Rules, scratch: Scratch, grown: Grown, i: 
 
 
 @kernel
-def grow_trees(sample: Sample, rules: Rules, scratch: Scratch, seeds: Array, starts: Array, grown: Grown) -> None:
+def grow_trees(
+    sample: Sample, rules: Rules, scratch: Scratch, seeds: Array, starts: Array, grown: Grown
+) -> None:
     """Write a tree for each seed to ``grown``, from node ``starts[0]`` on, and fill the later ``starts``."""
     for tree in range(len(seeds)):
         scratch.stream[0] = seeds[tree]

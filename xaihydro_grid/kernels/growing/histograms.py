@@ -13,7 +13,19 @@ import numpy as np
 from ..intrinsics import trailing_zeros
 from ..jit import Array, inner_kernel, int64
 from ..pointers import Pointer, after
-from ..vectors import WIDTH, as_type, bits_of, flag_bits, halves, lane_numbers, largest, load, spread, store, where
+from ..vectors import (
+    WIDTH,
+    as_type,
+    bits_of,
+    flag_bits,
+    halves,
+    lane_numbers,
+    largest,
+    load,
+    spread,
+    store,
+    where,
+)
 
 #: The numbers that the sums hold for one code of a group.
 LINE = 2 * WIDTH
@@ -68,7 +80,10 @@ def sum_items(
 ) -> None:
     """Fill the ``sums`` of these rows, and take them off the ``parent``'s. ``counts`` is zero, and stays so."""
     for group in range(binned.n_groups):
-        places, is_full = after(binned.places, group * binned.n_rows * WIDTH), binned.n_features - group * WIDTH > 4
+        places, is_full = (
+            after(binned.places, group * binned.n_rows * WIDTH),
+            binned.n_features - group * WIDTH > 4,
+        )
         for k in range(size):
             own, item = after(places, rows[k] * WIDTH), items[rows[k]]
             _add_four(counts, own, item)
@@ -78,7 +93,11 @@ def sum_items(
         for code in range(binned.n_codes):
             residuals, weights = halves(load(counts, code * WIDTH))
             store(counts, code * WIDTH, spread(int64(0)))
-            residual, weight, at = residual + residuals, weight + weights, (group * binned.n_codes + code) * LINE
+            residual, weight, at = (
+                residual + residuals,
+                weight + weights,
+                (group * binned.n_codes + code) * LINE,
+            )
             store(parent, at, load(parent, at) - residual)
             store(parent, at + WIDTH, load(parent, at + WIDTH) - weight)
             store(sums, at, residual)
@@ -94,11 +113,15 @@ def _bounded_gain(residual: Any, weight: Any, search: Search) -> tuple[Any, Any]
 
 
 @inner_kernel
-def _scan(sums: Pointer, n_codes: int, missing_right: int, directions: Any, search: Search) -> tuple[Any, Any]:
+def _scan(
+    sums: Pointer, n_codes: int, missing_right: int, directions: Any, search: Search
+) -> tuple[Any, Any]:
     """Each lane's best score, and the highest code that it sends left."""
     best = best_code = code = spread(np.int32(0))
     no_residual, no_weight = load(sums, 0) * missing_right, load(sums, WIDTH) * missing_right
-    least_right = where(no_weight < search.min_weight, search.min_weight, no_weight + 1)  # not the missing alone
+    least_right = where(
+        no_weight < search.min_weight, search.min_weight, no_weight + 1
+    )  # not the missing alone
     least, most = no_weight + search.min_weight, no_weight + search.weight - least_right
     left_base, right_base = search.min_weight + search.l2, as_type(least_right, np.float32) + search.l2
     mean = search.residual / (search.weight + 2 * search.l2)

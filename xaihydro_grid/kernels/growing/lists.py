@@ -34,7 +34,9 @@ def _left_part(node: Node, feature: int, missing_right: int) -> tuple[int, int]:
 
 
 @inner_kernel
-def _best_of_lists(node: Node, features: Pointer, count: int, items: Pointer, sums: Pointer) -> tuple[int, int, bool]:
+def _best_of_lists(
+    node: Node, features: Pointer, count: int, items: Pointer, sums: Pointer
+) -> tuple[int, int, bool]:
     """The best turn, the size of its left side or 0 if there is none, and whether another size comes close.
 
     Turn 2k tries the k-th of the features with missing values on the left, and turn 2k + 1 on the right.
@@ -62,7 +64,11 @@ def _best_of_lists(node: Node, features: Pointer, count: int, items: Pointer, su
     is_best = best == largest(best)
     turn = ~int64(largest(~where(is_best, best_turn, LAST)))  # the smallest
     close = flag_bits((best_turn == turn) & (best >= largest(best) * _CLOSE))
-    return turn, ~int64(largest(~where(is_best & (best_turn == turn), best_size, LAST))), count_bits(close) > 1
+    return (
+        turn,
+        ~int64(largest(~where(is_best & (best_turn == turn), best_size, LAST))),
+        count_bits(close) > 1,
+    )
 
 
 @inner_kernel

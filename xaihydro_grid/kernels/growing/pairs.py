@@ -28,7 +28,10 @@ def _try_thresholds(node: Node, n_lanes: int, scratch: Scratch) -> None:
                 n_right -= is_right
             allowed = (n_right - node.min_leaf | node.size - node.min_leaf - n_right) >= 0
             gain = where(allowed, gain_of(distance, weight, node.weight), NO_GAIN)
-            best_threshold, best = where(gain > best, threshold, best_threshold), where(gain > best, gain, best)
+            best_threshold, best = (
+                where(gain > best, threshold, best_threshold),
+                where(gain > best, gain, best),
+            )
         store(scratch.gains, lane, best)
         store(scratch.thresholds, lane, best_threshold)
 
@@ -40,7 +43,9 @@ def _best_lane(gains: Pointer, count: int, has_missing: bool, luck: int) -> int:
     for first in range(count):
         luck = luck * 1664525 + 1013904223 & 2**32 - 1
         lane = first + count * (has_missing and gains[first + count] > gains[first])
-        score = int64(np.float32(gains[lane]).view(np.int32)) << 32 | luck  # positive floats order as integers
+        score = (
+            int64(np.float32(gains[lane]).view(np.int32)) << 32 | luck
+        )  # positive floats order as integers
         best, best_lane = max(score, best), lane if score > best else best_lane
     return best_lane
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..intrinsics import add_rows, clear_row, count_bits, lane_rows
+from ..intrinsics import add_rows, clear_row, lane_rows
 from ..jit import Array, inner_kernel, int64, kernel
 from ..trees.conditions import MAX_BITS, sum_subsets
 from ..trees.structure import Paths, Trees, describe_leaf
@@ -45,12 +45,6 @@ class Scratch(NamedTuple):
 
 @kernel
 def new_scratch(weights: Array, max_width: int) -> Scratch:
-    outsider_weight, joint_weight = np.empty(2 << max_width), np.empty(2 << max_width)
-    for players in range(max_width + 1):
-        for coalition in range(1 << players):
-            size, entry = count_bits(coalition), (1 << players) + coalition
-            outsider_weight[entry] = weights[size + 1, players - size]
-            joint_weight[entry] = weights[size, players - size + 1] + outsider_weight[entry]
     return Scratch(
         np.empty(MAX_CASES, np.uint16),
         np.empty(MAX_CASES, np.int32),
@@ -58,8 +52,8 @@ def new_scratch(weights: Array, max_width: int) -> Scratch:
         np.empty(1 << max_width),
         np.empty(1 << max_width),
         lane_rows(1 << max_width),
-        outsider_weight,
-        joint_weight,
+        weights[0],
+        weights[1],
         np.empty(MAX_BITS, np.uint16),
         np.empty(MAX_BITS, np.uint16),
         np.empty(MAX_BITS, np.int64),

@@ -145,6 +145,7 @@ def add_shapley(
     """Add the fragments' Shapley values to (row, feature) ``out``.
 
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
+    ``weights`` are the outsider's and joint weights of `Scratch`.
     With a ``focus`` other than -1, the values of the later features are their interactions with it.
     """
     n_rows, n_background, bits = codes.shape[1], background.shape[1], fragments.bit

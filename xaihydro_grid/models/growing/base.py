@@ -1,9 +1,9 @@
 """What our two regressors share: scikit-learn's interface, and growing several models from one set of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -22,6 +22,23 @@ MAX_ROWS, MAX_NODES = 100_000_000, 2**31 - 1
 #: The values that a kernel works through in one call, between which Ctrl-C is heard.
 _CALL_VALUES = 2**25
 _READ: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+#: The features' names, or None for each.
+Names = Sequence[str | None]
+
+
+class Run(NamedTuple):
+    """What all the models of one call share."""
+
+    coding: Coding
+    rounding: float
+    #: One for each tree.
+    seeds: Array
+    features: Names
+
+    def calls(self, starts: Array, training: Training) -> Iterator[tuple[Array, Array]]:
+        """The seeds and starts of the trees for each call of a kernel."""
+        for part in batches(len(self.seeds), training.codes.size, _CALL_VALUES):
+            yield self.seeds[part], starts[part.start :]
 
 
 class GrownTrees(RegressorMixin, BaseEstimator, ABC):
@@ -38,46 +55,53 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
         # Reading a table takes scikit-learn as long as a small forest takes to grow, and `grow` checks its values.
         is_plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
         X, y = validate_data(self, X, y, skip_check_array=is_plain, y_numeric=True, **_READ)
-        weights = np.ones(len(X)) if sample_weight is None else sample_weight
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        (self.trees_,) = self.grow(X, y, [weights], [seed])
+        target, weights = np.asarray(y, float), None
+        if sample_weight is not None:
+            weights = checked_weights(sample_weight, len(X))
+            are_copies = self._repeats_rows and are_counts(weights)
+            rows = np.arange(len(X)).repeat((weights if are_copies else weights > 0).astype(int))
+            X, target, weights = X[rows], target[rows], None if are_copies else weights[rows]
+        names = getattr(self, "feature_names_in_", [None] * X.shape[1])
+        (self.trees_,) = self.grow(X, target, [np.ones(len(X), np.uint8)], weights, names)
         return self
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         return self.trees_.predict(validate_data(self, X, reset=False, **_READ))
 
-    def grow(self, rows: Array, target: Array, weights: Sequence[Array], seeds: Sequence[int]) -> list[TreeSum]:
-        """Grow a model for each vector of row weights and seed, from features that are sorted or binned once.
+    def grow(
+        self, rows: Array, target: Array, counts: Iterable[Array], weights: Array | None, features: Names
+    ) -> list[TreeSum]:
+        """Grow several models from rows that are sorted or binned once, and leave the estimator as it is.
 
-        The target of a row has no effect on a model in which its weight is zero. The estimator is not changed.
+        Each vector of ``counts`` says how often one model takes each row. The target of a row that it does not
+        take has no effect on it. ``weights`` are above zero, and only their ratios matter.
         """
-        self.check_parameters(rows.shape[1])
+        self.check_parameters(features)
         if len(rows) > MAX_ROWS:
             raise ValueError(f"{type(self).__name__} takes at most {MAX_ROWS:,} rows, not {len(rows):,}.")
-        weights, target = [checked_weights(each, len(rows)) for each in weights], np.asarray(target, float)
-        repeats = [self._repeats_rows and are_counts(each) for each in weights]
-        copies = [(each if counts else each > 0).astype(np.uint32) for each, counts in zip(weights, repeats, strict=True)]
-        ordered = rows.T.repeat(copies[0] if len(copies) == 1 else np.any(copies, axis=0), axis=1)
+        ordered, rounding = rows.T.copy(), rounding_of(rows)
         ordered.sort()
         if np.isinf(ordered).any():
             raise ValueError("The features have infinite values. Make them NaN, or leave those rows out.")
-        coding = self._coding(ordered, rounding_of(rows))
+        coding = self._coding(ordered, rounding)
         del ordered
-        codes = encode(rows, coding)
+        codes, seed = encode(rows, coding), self.random_state
         order = by_content(codes, target)
+        seeds = np.random.SeedSequence(
+            seed if is_whole(seed) else check_random_state(seed).randint(2**31 - 1)
+        )
+        run = Run(coding, rounding, seeds.generate_state(self.n_estimators, np.uint64), features)
         return [
-            self._grow_one(
-                Training.of(codes, target, each, order.repeat(own[order]), counts),
-                coding,
-                rounding_of(rows),
-                np.random.SeedSequence(seed).generate_state(self.n_estimators, np.uint64),
-            )
-            for each, own, counts, seed in zip(weights, copies, repeats, seeds, strict=True)
+            self._grow_one(Training.of(codes, target, weights, order.repeat(own[order])), run)
+            for own in counts
         ]
 
-    def check_parameters(self, n_features: int) -> None:
-        """Refuse parameters that cannot serve so many features."""
+    def check_parameters(self, features: Names) -> None:
+        """Refuse parameters that cannot serve these features."""
+        seed, n_features = self.random_state, len(features)
+        is_seed = seed is None or isinstance(seed, np.random.RandomState) or (is_whole(seed) and seed >= 0)
+        self._require("random_state", is_seed, "a whole number that is not negative, a RandomState or None")
         for name, least in self._LEAST.items():
             value, optional = getattr(self, name), name in self._OPTIONAL
             allowed = f"a whole number of at least {least}" + ", or None" * optional
@@ -96,7 +120,9 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
             return int(named.get(self.max_features, 0))
         if is_whole(self.max_features):
             return int(self.max_features)
-        return max(1, int(self._rounded(self.max_features * n_features))) if is_share(self.max_features) else 0
+        return (
+            max(1, int(self._rounded(self.max_features * n_features))) if is_share(self.max_features) else 0
+        )
 
     def _node_arrays(self, most_leaves: int) -> tuple[Array, Array, Array]:
         """Room for the nodes' fields, values and covers."""
@@ -118,6 +144,7 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
 
     @property
     def _repeats_rows(self) -> bool:
+        """Whether ``fit`` takes whole weights for repeated rows."""
         return True
 
     @abstractmethod
@@ -125,17 +152,14 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
         """The codes that all models grow on, from each feature's sorted values."""
 
     @abstractmethod
-    def _grow_one(self, training: Training, coding: Coding, rounding: float, seeds: Array) -> TreeSum:
-        """A model with a tree for each seed."""
-
-
-def calls(seeds: Array, starts: Array, training: Training) -> Iterator[tuple[Array, Array]]:
-    """The seeds and starts of the trees for each call of a kernel."""
-    return ((seeds[part], starts[part.start :]) for part in batches(len(seeds), training.codes.size, _CALL_VALUES))
+    def _grow_one(self, training: Training, run: Run) -> TreeSum:
+        """One of the models."""
 
 
 def _is_plain(array: Any, ndim: int) -> bool:
-    return type(array) is np.ndarray and array.dtype in _READ["dtype"] and array.ndim == ndim and array.size > 0
+    return (
+        type(array) is np.ndarray and array.dtype in _READ["dtype"] and array.ndim == ndim and array.size > 0
+    )
 
 
 def is_whole(value: Any) -> bool:
@@ -148,3 +172,8 @@ def is_number(value: Any) -> bool:
 
 def is_share(value: Any) -> bool:
     return is_number(value) and 0 < value <= 1
+
+
+def is_grown(model: Any) -> bool:
+    """Whether it is one of ours, and predicts by its trees alone."""
+    return isinstance(model, GrownTrees) and getattr(model.predict, "__func__", None) is GrownTrees.predict

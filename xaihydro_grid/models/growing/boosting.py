@@ -13,10 +13,12 @@ from ...kernels.growing.thresholds import thresholds_of_bins
 from ...kernels.jit import Array
 from ...kernels.trees.structure import NODE, Coding, Trees
 from ..trees import TreeSum, reordered
-from .base import GrownTrees, calls, is_number, is_share
+from .base import GrownTrees, Names, Run, is_number, is_share
 from .rows import Training, coding_of
 
 _MAX_BINS = 255
+#: Finer bins cost time and add no skill, so beyond a few bins each needs so many rows.
+_FEW_BINS, _ROWS_A_BIN = 32, 3
 
 
 class BoostedTrees(GrownTrees):
@@ -41,7 +43,7 @@ class BoostedTrees(GrownTrees):
     subsample : float
         The share of the rows that is drawn for each tree, without replacement.
     max_bins : int
-        At most 255.
+        At most 255. Beyond 32 bins, there is at most one for every three rows.
     monotonic_cst : sequence of int or mapping of str to int, optional
         For each feature, or for those named: 1 if the prediction may only rise with it, -1 if it may only
         fall, and 0 if it is free.
@@ -52,17 +54,23 @@ class BoostedTrees(GrownTrees):
     Friedman (2001); Ke et al. (2017).
     """
 
-    _LEAST: ClassVar = {"n_estimators": 1, "max_leaf_nodes": 2, "max_depth": 1, "min_samples_leaf": 1, "max_bins": 2}
+    _LEAST: ClassVar = {
+        "n_estimators": 1,
+        "max_leaf_nodes": 2,
+        "max_depth": 1,
+        "min_samples_leaf": 1,
+        "max_bins": 2,
+    }
     _rounded = math.ceil
 
     def __init__(
         self,
         n_estimators: int = 100,
         *,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
+        learning_rate: float = 0.05,
+        max_leaf_nodes: int | None = 8,
         max_depth: int | None = None,
-        min_samples_leaf: int = 20,
+        min_samples_leaf: int = 10,
         l2_regularization: float = 0.0,
         max_features: float | str | None = 1.0,
         subsample: float = 1.0,
@@ -82,30 +90,40 @@ class BoostedTrees(GrownTrees):
         self.monotonic_cst = monotonic_cst
         self.random_state = random_state
 
-    def check_parameters(self, n_features: int) -> None:
-        super().check_parameters(n_features)
+    def check_parameters(self, features: Names) -> None:
+        super().check_parameters(features)
         self._require("max_bins", self.max_bins <= _MAX_BINS, f"at most {_MAX_BINS}")
         rate, l2 = self.learning_rate, self.l2_regularization
         self._require("learning_rate", is_number(rate) and 0 < rate <= 2, "above 0, and at most 2")
         self._require("l2_regularization", is_number(l2) and 0 <= l2 <= 1e9, "from 0 to 1e9")
         self._require("subsample", is_share(self.subsample), "a share up to 1.0")
-        directions = self._directions(n_features)
+        directions, n_features = self._directions(features), len(features)
         holds = directions.shape == (n_features,) and set(directions.tolist()) <= {-1, 0, 1}
         self._require("monotonic_cst", holds, f"-1, 0 or 1 for each of the {n_features} features")
 
-    def _directions(self, n_features: int) -> Array:
+    def _directions(self, features: Names) -> Array:
         if not isinstance(self.monotonic_cst, Mapping):
-            return np.zeros(n_features) if self.monotonic_cst is None else np.asarray(self.monotonic_cst, object)
-        names = list(getattr(self, "feature_names_in_", ()))
-        allowed = f"keyed by features ({', '.join(names)})" if names else "a list, as the features have no names"
+            return (
+                np.zeros(len(features))
+                if self.monotonic_cst is None
+                else np.asarray(self.monotonic_cst, object)
+            )
+        names = [name for name in features if name is not None]
+        allowed = (
+            f"keyed by features ({', '.join(names)})" if names else "a list, as the features have no names"
+        )
         self._require("monotonic_cst", set(self.monotonic_cst) <= set(names) and names, allowed)
         return np.array([self.monotonic_cst.get(name, 0) for name in names], object)
 
     def _coding(self, ordered: Array, rounding: float) -> Coding:
-        return coding_of(*thresholds_of_bins(ordered, quantile_edges(ordered, int(self.max_bins)), rounding))
+        n_bins = int(min(self.max_bins, max(ordered.shape[1] // _ROWS_A_BIN, _FEW_BINS)))
+        return coding_of(*thresholds_of_bins(ordered, quantile_edges(ordered, n_bins), rounding))
 
     def _rules(self, n_features: int, n_rows: int, is_monotone: bool) -> Rules:
-        min_leaf, max_depth = int(min(self.min_samples_leaf, n_rows)), int(min(self.max_depth or n_rows, n_rows))
+        min_leaf, max_depth = (
+            int(min(self.min_samples_leaf, n_rows)),
+            int(min(self.max_depth or n_rows, n_rows)),
+        )
         most_leaves = max(2, min(int(n_rows / (min_leaf - 0.5)), n_rows, 2 ** min(max_depth, 31)))
         max_leaves = int(min(self.max_leaf_nodes or most_leaves, most_leaves))
         return Rules(
@@ -120,15 +138,20 @@ class BoostedTrees(GrownTrees):
             is_monotone=is_monotone,
         )
 
-    def _grow_one(self, training: Training, coding: Coding, rounding: float, seeds: Array) -> TreeSum:
+    def _grow_one(self, training: Training, run: Run) -> TreeSum:
         (n_features, n_rows), target = training.codes.shape, training.target
-        directions = self._directions(n_features).astype(float)
+        directions = self._directions(run.features).astype(float)
         binned, rules = Binned.of(training.codes), self._rules(n_features, n_rows, bool(directions.any()))
         mean = target[0] + np.mean((target - target[0]) * training.weight)  # exact for a constant
         scratch, buds = Scratch.of(binned, rules, target - mean, training.weight, directions), new_buds(rules)
-        grown, starts = Grown(*self._node_arrays(rules.max_leaves)), np.zeros(len(seeds) + 1, np.int32)
-        for call in calls(seeds, starts, training):
+        grown, starts = Grown(*self._node_arrays(rules.max_leaves)), np.zeros(len(run.seeds) + 1, np.int32)
+        for call in run.calls(starts, training):
             grow_trees(binned, rules, scratch, buds, *call, grown)
         nodes = grown.nodes.view(NODE)[: starts[-1]]
-        trees, right = Trees(nodes, np.zeros(0, bool), starts, grown.value * training.unit, grown.cover), nodes["right"]
-        return TreeSum(reordered(trees, right - 1, right.copy(), starts[:-1]), coding, float(mean * training.unit))
+        trees, right = (
+            Trees(nodes, np.zeros(0, bool), starts, grown.value * training.unit, grown.cover),
+            nodes["right"],
+        )
+        return TreeSum(
+            reordered(trees, right - 1, right.copy(), starts[:-1]), run.coding, float(mean * training.unit)
+        )

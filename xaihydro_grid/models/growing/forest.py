@@ -13,7 +13,7 @@ from ...kernels.trees.structure import NODE, Coding, Trees
 from ...kernels.vectors import WIDTH
 from ..tree_builder import code_thresholds
 from ..trees import TreeSum
-from .base import MAX_ROWS, GrownTrees, calls, is_share, is_whole
+from .base import MAX_ROWS, GrownTrees, Names, Run, is_share, is_whole
 from .rows import Training, coding_of
 
 
@@ -52,8 +52,8 @@ class RandomForest(GrownTrees):
         *,
         max_depth: int | None = None,
         min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        max_features: float | str | None = 1.0,
+        min_samples_leaf: int = 5,
+        max_features: float | str | None = 0.7,
         bootstrap: bool = True,
         max_samples: float | None = None,
         random_state: Any = None,
@@ -67,8 +67,8 @@ class RandomForest(GrownTrees):
         self.max_samples = max_samples
         self.random_state = random_state
 
-    def check_parameters(self, n_features: int) -> None:
-        super().check_parameters(n_features)
+    def check_parameters(self, features: Names) -> None:
+        super().check_parameters(features)
         self._require("bootstrap", isinstance(self.bootstrap, bool | np.bool_), "True or False")
         if (size := self.max_samples) is not None:
             self._require("max_samples", self.bootstrap, "None without a bootstrap")
@@ -97,18 +97,25 @@ class RandomForest(GrownTrees):
             few_rows=min(6 + n_features // (2 * -(-n_drawn // WIDTH)), 64),
         )
 
-    def _grow_one(self, training: Training, coding: Coding, rounding: float, seeds: Array) -> TreeSum:
+    def _grow_one(self, training: Training, run: Run) -> TreeSum:
         n_features, n_rows = training.codes.shape
-        sample, rules = Sample.of(training.codes, training.target, training.weight), self._rules(n_features, n_rows)
-        most_leaves = min(min(rules.drawn_rows or n_rows, n_rows) // rules.min_leaf, 2 ** min(rules.max_depth, 31))
+        sample, rules = (
+            Sample.of(training.codes, training.target, training.weight),
+            self._rules(n_features, n_rows),
+        )
+        most_leaves = min(
+            min(rules.drawn_rows or n_rows, n_rows) // rules.min_leaf, 2 ** min(rules.max_depth, 31)
+        )
         grown, scratch = Grown(*self._node_arrays(max(most_leaves, 1))), Scratch.of(sample, rules)
-        starts = np.zeros(len(seeds) + 1, np.int32)
-        for call in calls(seeds, starts, training):
+        starts = np.zeros(len(run.seeds) + 1, np.int32)
+        for call in run.calls(starts, training):
             grow_trees(sample, rules, scratch, *call, grown)
         del sample, scratch
         for array, each in zip(grown, (4, 1, 1), strict=True):
             array.resize(each * int(starts[-1]), refcheck=False)  # gives the spare room back, without a copy
         nodes, value = grown.nodes.view(NODE), grown.value
-        edges = code_thresholds(nodes, thresholds_of_ranks(nodes, value, coding, rounding), n_features)
-        value *= training.unit / len(seeds)
+        edges = code_thresholds(
+            nodes, thresholds_of_ranks(nodes, value, run.coding, run.rounding), n_features
+        )
+        value *= training.unit / len(run.seeds)
         return TreeSum(Trees(nodes, np.zeros(0, bool), starts, value, grown.cover), coding_of(*edges), 0.0)

@@ -23,9 +23,9 @@ class Training(NamedTuple):
     weight: Array
 
     @classmethod
-    def of(cls, codes: Array, target: Array, weights: Array, rows: Array, repeated: bool) -> "Training":
-        """From the chosen rows, in their order. If they are ``repeated`` by their weights, all weigh the same."""
-        target, weight = target[rows], np.ones(len(rows)) if repeated else weights[rows]
+    def of(cls, codes: Array, target: Array, weights: Array | None, rows: Array) -> "Training":
+        """From the chosen rows, in their order."""
+        target, weight = target[rows].astype(float), np.ones(len(rows)) if weights is None else weights[rows]
         if not np.isfinite(target).all():
             raise ValueError("The target has missing or infinite values. Leave those rows out.")
         unit, weight = np.ldexp(0.5, np.frexp(np.abs(target).max())[1]), weight / weight.max()
@@ -35,7 +35,9 @@ class Training(NamedTuple):
 def checked_weights(weights: Array, n_rows: int) -> Array:
     weights = np.asarray(weights, float)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have one value for each of the {n_rows} rows, not the shape {weights.shape}.")
+        raise ValueError(
+            f"sample_weight must have one value for each of the {n_rows} rows, not the shape {weights.shape}."
+        )
     if not (np.isfinite(weights).all() and weights.min() >= 0):
         raise ValueError("sample_weight must be finite, and not negative.")
     if not weights.any():

@@ -14,6 +14,7 @@ from ..base import Predictor, Traits
 from ..black_box import BlackBox, as_input
 from ..composed import transformed, with_link
 from ..freezing import freeze
+from ..growing.base import is_grown
 from ..linear import Linear
 from ..links import Linked
 from ..parameters import booster_library, quieten
@@ -73,6 +74,8 @@ def read_model(
         return replace(inner, predictor=transformed(inner.predictor, **units))
     reading = _read(model, missing_value)
     chosen = _choose(reading, target_class, output)
+    if is_grown(model):  # its trees need no reading, and no check
+        return Wrapped(model.trees_, reading.names, reading.n_features)
     box = BlackBox(model, reading.names, reading.categories, reading.classes, chosen, missing_value)
     fast = _read_pipeline(model, reading.names, read) if type(model) is Pipeline else _checked(reading, box)
     if fast is None:
@@ -102,6 +105,8 @@ def expected_traits(estimator: Any, features: Sequence[str]) -> Traits:
         if _column_by_column(steps) or (final.kind == "linear" and _affine(steps)):
             return final
         return Traits(classifier=final.classifier)
+    if is_grown(estimator):
+        return Traits("trees")
     reader = {"xgboost": xgboost, "lightgbm": lightgbm}.get(booster_library(estimator) or "", sklearn)
     traits = reader.traits(estimator, features)
     is_library_class = library_of(type(estimator)) in ("sklearn", "xgboost", "lightgbm")
@@ -114,7 +119,7 @@ def _read(model: Any, missing_value: float) -> Reading:
             f"A model needs a predict method or must be a function, which a {type(model).__name__} is not."
         )
     if is_instance(model, "sklearn", "BaseEstimator") and type(model).__module__.startswith(
-        ("sklearn", "xgboost", "lightgbm")
+        ("sklearn", "xgboost", "lightgbm", "xaihydro_grid")
     ):
         from sklearn.utils.validation import check_is_fitted
 

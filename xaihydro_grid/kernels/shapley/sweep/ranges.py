@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import Array, inner_kernel, int64, kernel
-from ..pointers import Pointer, after
-from ..vectors import loader, store, where
+from ...jit import Array, inner_kernel, int64, kernel
+from ...pointers import Pointer, after
+from ...vectors import loader, store, where
 
 #: Rows are numbered in 16 bits, and conditions are the bits of a signed 16-bit word.
 MAX_ROWS, MAX_WIDTH = 2**16 - 1, 15
@@ -29,7 +29,8 @@ class Ranked(NamedTuple):
 
     @classmethod
     def of(cls, codes: Array, first: Array, depth: int) -> "Ranked":
-        """From (feature, row) codes. ``first`` leaves room for one more than each feature's codes."""
+        """From (feature, row) codes, and where each feature's codes start."""
+        first = first + np.arange(len(first))  # each has one entry more, for all rows
         n_features, n_rows = codes.shape
         line = n_rows + _AT_ONCE - n_rows % _AT_ONCE
         order, place = np.zeros((2, n_features, line), np.uint16)
@@ -79,7 +80,9 @@ def places_of(rows: Ranked, feature: int, low: int, high: int) -> tuple[int, int
 
 
 @inner_kernel
-def count_failures(rows: Ranked, depth: int, feature: int, low: int, high: int, counts: Pointer, apart: int) -> None:
+def count_failures(
+    rows: Ranked, depth: int, feature: int, low: int, high: int, counts: Pointer, apart: int
+) -> None:
     """Count the rows with codes from ``low`` to ``high`` by the conditions that they fail.
 
     Rows take turns among four tables so far ``apart``, as neighbours often fail alike and would wait for each other.

@@ -6,9 +6,9 @@ nothing, and never flows back into it.
 
 from typing import Any
 
-from ..jit import inner_kernel
-from ..pointers import Pointer
-from ..vectors import WIDTH, lane_numbers, load, permute, store, where
+from ...jit import inner_kernel
+from ...pointers import Pointer
+from ...vectors import WIDTH, lane_numbers, load, permute, store, where
 
 
 @inner_kernel

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..intrinsics import LANES
-from ..jit import Array, inner_kernel
-from ..pointers import Pointer, after, aligned_zeros
-from ..vectors import WIDTH, lane_numbers, load, permute, store, transpose
+from ...intrinsics import LANES
+from ...jit import Array, inner_kernel
+from ...pointers import Pointer, after, aligned_zeros, pointer
+from ...vectors import WIDTH, lane_numbers, load, permute, store, transpose
 from .ranges import Ranked, places_of
 
 
@@ -26,12 +26,17 @@ class Ledger(NamedTuple):
     by_set: Array
     #: The rows' sums, as (group of LANES features, row, lane).
     totals: Array
+    #: What all rows get besides.
+    common: Array
 
     @classmethod
     def of(cls, n_features: int, n_rows: int, most_sets: int) -> "Ledger":
         n_lanes = n_features + -n_features % LANES
-        tables = (aligned_zeros(count, np.float32) for count in (most_sets * LANES, n_lanes * n_rows))
-        return cls(n_features, *np.zeros((4, n_lanes), np.int64), *tables)
+        by_set, totals = (
+            aligned_zeros(count, np.float32) for count in (max(most_sets, WIDTH) * LANES, n_lanes * n_rows)
+        )
+        plus, minus, bit, listed = np.zeros((4, n_lanes), np.int64)
+        return cls(n_features, plus, minus, bit, listed, by_set, totals, np.zeros(n_features))
 
 
 @inner_kernel
@@ -49,16 +54,29 @@ def _tabulate(ledger: Ledger, first: int, n_sets: int, memory: Pointer, by_set: 
 
 @inner_kernel
 def pay(
-    ledger: Ledger, n_listed: int, n_sets: int, memory: Pointer, rows: Ranked, depth: int, feature: int, low: int, high: int
+    ledger: Ledger,
+    n_listed: int,
+    n_sets: int,
+    memory: Pointer,
+    rows: Ranked,
+    depth: int,
+    feature: int,
+    low: int,
+    high: int,
 ) -> None:
     """Add the listed features' values to the rows whose codes of one feature lie from ``low`` to ``high``."""
     order, failed = after(rows.order, feature * rows.line), after(rows.failed, depth * rows.line)
     (start, stop), everything = places_of(rows, feature, low, high), n_sets - 1
     # Both ways give the same bits. The first costs by the row and listed feature, the second by the vector.
-    if (stop - start) * n_listed * WIDTH < (2 * n_sets + stop - start + 40) * (ledger.n_features + WIDTH - 1 & -WIDTH):
+    n_vectors = (ledger.n_features + WIDTH - 1) // WIDTH
+    if (stop - start) * n_listed < (2 * n_sets + stop - start + 40) * n_vectors:
         for n in range(n_listed):
             own = ledger.listed[n]
-            plus, minus, others = after(memory, ledger.plus[own]), after(memory, ledger.minus[own]), ~ledger.bit[own]
+            plus, minus, others = (
+                after(memory, ledger.plus[own]),
+                after(memory, ledger.minus[own]),
+                ~ledger.bit[own],
+            )
             totals = after(ledger.totals, (own & -LANES) * rows.n_rows + (own & LANES - 1))
             for k in range(start, stop):
                 meets = failed[order[k]] ^ everything
@@ -74,3 +92,18 @@ def pay(
             store(totals, at, load(totals, at) + load(lower, entry))
             if has_upper:
                 store(totals, at + WIDTH, load(totals, at + WIDTH) + load(upper, entry))
+
+
+@inner_kernel
+def settle(ledger: Ledger, unit: float, out: Array) -> None:
+    """Move the sums, which are in this unit, to (row, feature) ``out``."""
+    (n_rows, n_features), values = out.shape, pointer(out)
+    for first in range(0, n_features, LANES):
+        totals = after(ledger.totals, first * n_rows)
+        for row in range(n_rows):
+            for lane in range(min(LANES, n_features - first)):
+                total = totals[row * LANES + lane] + ledger.common[first + lane]
+                values[row * n_features + first + lane] += total * unit
+                totals[row * LANES + lane] = 0
+    for feature in range(n_features):
+        ledger.common[feature] = 0
