@@ -22,7 +22,7 @@ from xaihydro_grid.models.readers import read_model
 X, y = table(500)
 
 
-KINDS = st.sampled_from(["masks", "walk", "classes", "linear", "link"])
+KINDS = st.sampled_from(["shallow", "deep", "classes", "linear", "link"])
 
 
 def fitted_with_gaps(kind, seed):
@@ -31,8 +31,8 @@ def fitted_with_gaps(kind, seed):
     if kind == "classes":
         data[:, 1] = np.abs(data[:, 1] * 5).round()
     estimator = {
-        "masks": xgb.XGBRegressor(n_estimators=70, max_depth=4),
-        "walk": RandomForestRegressor(3, random_state=seed),
+        "shallow": xgb.XGBRegressor(n_estimators=70, max_depth=4),
+        "deep": RandomForestRegressor(3, random_state=seed),
         "classes": HistGradientBoostingRegressor(
             max_iter=2, max_leaf_nodes=99, min_samples_leaf=1, categorical_features=[1]
         ),

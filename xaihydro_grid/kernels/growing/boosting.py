@@ -186,6 +186,10 @@ def _split(bud: Any, left: Any, right: Any, binned: Binned, rules: Rules, scratc
     left.residual = missing[bud.high * LINE] - bud.low * missing[0]
     left.weight = missing[bud.high * LINE + WIDTH] - bud.low * missing[WIDTH]
     right.residual, right.weight = bud.residual - left.residual, bud.weight - left.weight
+    last = bud.high  # of the codes that split alike, take the middle one
+    while bud.high and missing[(last + 1) * LINE + WIDTH] == missing[bud.high * LINE + WIDTH]:
+        last += 1
+    bud.high = (bud.high + last + 1) // 2
     if not missing[WIDTH]:
         bud.low = left.weight <= right.weight
     codes = after(binned.codes, bud.feature * binned.n_rows)

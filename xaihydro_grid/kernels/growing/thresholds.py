@@ -5,6 +5,9 @@ import numpy as np
 from ..jit import Array, inner_kernel, int64, kernel
 from ..trees.structure import Coding
 
+#: Fine bins cost time and fit noise, so a feature with more than a few needs so many rows in each.
+FEW_BINS, ROWS_A_BIN = 32, 3
+
 
 def rounding_of(rows: Array) -> float:
     """The relative error that a change of units may leave in these values."""
@@ -37,14 +40,18 @@ def thresholds_of_bins(ordered: Array, tops: Array, rounding: float) -> tuple[Ar
     """The threshold after each bin but the last, and where each feature's start.
 
     ``ordered`` has each feature's sorted values, and ``tops`` the highest in each of its bins, and then NaN.
+    Bins with too few rows join the next.
     """
     thresholds, starts = np.empty(tops.size), np.empty(len(tops) + 1, np.int64)
     count = starts[0] = 0
     for feature in range(len(tops)):
-        k = 0
+        k = start = 0
+        has_few = tops.shape[1] <= FEW_BINS or np.isnan(tops[feature, FEW_BINS])
         for row in range(1, ordered.shape[1]):
             if ordered[feature, row] > tops[feature, k]:
-                thresholds[count] = between(tops[feature, k], np.float64(ordered[feature, row]), rounding)
-                count, k = count + 1, k + 1
+                if has_few or row - start >= ROWS_A_BIN:
+                    thresholds[count] = between(tops[feature, k], np.float64(ordered[feature, row]), rounding)
+                    count, start = count + 1, row
+                k += 1
         starts[feature + 1] = count
     return thresholds[:count], starts

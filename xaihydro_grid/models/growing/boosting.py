@@ -9,7 +9,7 @@ import numpy as np
 from ...kernels.effects import quantile_edges
 from ...kernels.growing.boosting import Grown, Rules, Scratch, grow_trees, new_buds
 from ...kernels.growing.histograms import Binned
-from ...kernels.growing.thresholds import thresholds_of_bins
+from ...kernels.growing.thresholds import FEW_BINS, ROWS_A_BIN, thresholds_of_bins
 from ...kernels.jit import Array
 from ...kernels.trees.structure import NODE, Coding, Trees
 from ..trees import TreeSum, reordered
@@ -17,8 +17,6 @@ from .base import GrownTrees, Names, Run, is_number, is_share
 from .rows import Training, coding_of
 
 _MAX_BINS = 255
-#: Finer bins cost time and add no skill, so beyond a few bins each needs so many rows.
-_FEW_BINS, _ROWS_A_BIN = 32, 3
 
 
 class BoostedTrees(GrownTrees):
@@ -43,7 +41,7 @@ class BoostedTrees(GrownTrees):
     subsample : float
         The share of the rows that is drawn for each tree, without replacement.
     max_bins : int
-        At most 255. Beyond 32 bins, there is at most one for every three rows.
+        At most 255. A feature that has more than 32 bins has at least three rows in each.
     monotonic_cst : sequence of int or mapping of str to int, optional
         For each feature, or for those named: 1 if the prediction may only rise with it, -1 if it may only
         fall, and 0 if it is free.
@@ -116,7 +114,7 @@ class BoostedTrees(GrownTrees):
         return np.array([self.monotonic_cst.get(name, 0) for name in names], object)
 
     def _coding(self, ordered: Array, rounding: float) -> Coding:
-        n_bins = int(min(self.max_bins, max(ordered.shape[1] // _ROWS_A_BIN, _FEW_BINS)))
+        n_bins = int(min(self.max_bins, max(ordered.shape[1] // ROWS_A_BIN, FEW_BINS)))
         return coding_of(*thresholds_of_bins(ordered, quantile_edges(ordered, n_bins), rounding))
 
     def _rules(self, n_features: int, n_rows: int, is_monotone: bool) -> Rules:
