@@ -5,7 +5,7 @@
 water_balance:
   driver:
     name: water_balance
-    options: {n_lat: 16, n_lon: 20, years: 3, seed: 0}
+    options: {n_lat: 32, n_lon: 40, years: 3, seed: 0}
 
 # A synthetic monthly drought grid.
 drought:

@@ -3,7 +3,7 @@
 water_balance:  # synthetic and daily, on the coastlines of Europe
   driver:
     name: water_balance
-    options: {n_lat: 16, n_lon: 20, years: 3, seed: 0}
+    options: {n_lat: 32, n_lon: 40, years: 3, seed: 0}
 
 # my_data:
 #   uri: era5/*.nc

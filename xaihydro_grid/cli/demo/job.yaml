@@ -16,10 +16,10 @@ predictors:
 target: runoff
 
 model:
-  estimator: DecisionTreeRegressor  # quick; RandomForestRegressor is smoother, and takes these parameters too
-  parameters: {max_depth: 7, min_samples_leaf: 4}
+  estimator: BoostedTrees  # or RandomForest, or a library's estimator such as LGBMRegressor
+  parameters: {n_estimators: 50, learning_rate: 0.15}
   per: cell  # a model for each cell; "grid" fits one for all
-  cv: 3  # blocks of time: each day is explained by a model that never saw it
+  cv: 5  # blocks of time: each day is explained by a model that never saw it
 
 methods:
   - SHAP: {background: cell}  # "season" asks why a day was unusual for its time of year
