@@ -4,6 +4,7 @@
 pointers compile several times sooner. Nothing is checked, and the caller must keep the array alive.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from .jit import Array
 Pointer = Any
 
 
-def aligned_zeros(count: int, dtype: type) -> Array:
-    """Zeros that start a cache line, so that no vector of them lies across two."""
-    memory = np.zeros(count + 64, dtype)
-    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:count]
+def aligned(count: int, dtype: Any, make: Callable[..., Array] = np.zeros) -> Array:
+    """A new array that starts a cache line, so that no vector lies across two."""
+    memory = make(count + 64, dtype)
+    skip = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[skip : skip + count]
 
 
 def _pointer_type(kind: Any) -> Any:

@@ -7,18 +7,18 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .intrinsics import FLAGS, LANES, as_bits, intrinsic, lane_rows, row_address
-from .jit import Array, kernel
+from .intrinsics import FLAGS, as_bits, intrinsic, row_address
+from .jit import Array
+from .pointers import aligned
 from .vectors import Vector
 
 WORDS = Vector(types.int64, FLAGS)
 _VECTOR = ir.VectorType(ir.IntType(64), FLAGS)
 
 
-@kernel
 def word_rows(count: int) -> Array:
     """An empty (count, FLAGS) int64 array whose rows each start a cache line."""
-    return lane_rows(count * 2 * FLAGS // LANES).view(np.int64).reshape(count, FLAGS)
+    return aligned(count * FLAGS, np.int64, np.empty).reshape(count, FLAGS)
 
 
 @intrinsic

@@ -31,6 +31,8 @@ _MAX_SET_BYTES = 2**28
 _HUGE_TREE = 2000
 _ROWS_AT_ONCE = 4096
 _NO_FOCUS = -1
+#: On up to so many rows, fusing the leaves of shallow trees gains nothing over a sweep.
+_FEW_TO_FUSE = 1200
 #: The rows for each node of a tree at which sets of rows break even: in predicting, and in summing steps.
 _SETS_TO_PREDICT, _SETS_TO_STEP = 0.4, 0.75
 #: The most leaves a tree for which replacing features leaf by leaf can pay.
@@ -58,6 +60,10 @@ class TreeSum(Predictor):
         return len(self.trees.nodes) / (len(self.trees.starts) - 1) / 2
 
     @property
+    def _most_leaves(self) -> int:
+        return int((self.trees.starts[1:] - self.trees.starts[:-1]).max()) // 2 + 1
+
+    @property
     def _first_codes(self) -> Array:
         """Where each feature's codes start when all are numbered through, and then their number."""
         return self.coding.starts + 2 * np.arange(len(self.coding.starts))
@@ -70,9 +76,9 @@ class TreeSum(Predictor):
         return codes
 
     def predict(self, rows: Array) -> Array:
-        codes, number_type = self.encode(rows), np.min_scalar_type(np.diff(self.trees.starts).max() // 2)
-        if number_type.itemsize <= 2 and self._sets_pay(len(rows), _SETS_TO_PREDICT):
-            return self.intercept + tree_bits.predict(self.trees, self._first_codes, codes, number_type)
+        codes = self.encode(rows)
+        if self._sets_pay(len(rows), _SETS_TO_PREDICT) and self._most_leaves <= 2**16:
+            return self.intercept + tree_bits.predict(self.trees, self._first_codes, codes, self._most_leaves)
         return self.intercept + tree_walk.predict(self.trees, codes.T.copy())
 
     def predict_replaced(self, rows: Array, pool: Array, donors: Array, groups: Groups) -> Array:
@@ -206,16 +212,16 @@ def encode(rows: Array, coding: Coding) -> Array:
     """The rows' codes, as (feature, row)."""
     if rows.shape[1] != len(coding.missing):
         raise ValueError(f"The trees take {len(coding.missing)} features, not {rows.shape[1]}.")
-    fits_16_bits = np.diff(coding.starts).max() + 2 <= 2**16
+    fits_16_bits = len(coding.edges) + 2 <= 2**16 or np.diff(coding.starts).max() + 2 <= 2**16
     codes = np.empty(rows.shape[::-1], np.uint16 if fits_16_bits else np.uint32)
-    structure.encode(np.require(rows, requirements=["C", "W"]), coding, codes)
+    structure.encode(rows if rows.flags.carray else rows.copy(), coding, codes)
     return codes
 
 
 def _sweep_pays(paths: Paths, n_background: int) -> bool:
     """Whether a sweep is quicker than tables, which fuse many leaves if those have few conditions."""
     mean_sets = np.exp2(np.minimum(paths.width[::7], MAX_BITS)).mean()
-    return 0 < n_background <= min(mean_sets**2, ranges.MAX_ROWS)
+    return 0 < n_background <= min(max(mean_sets**2, _FEW_TO_FUSE), ranges.MAX_ROWS)
 
 
 def _group_of(groups: Groups, n_features: int) -> Array:

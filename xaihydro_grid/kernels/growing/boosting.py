@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import Array, inner_kernel, int64, kernel
-from ..pointers import Pointer, after, aligned_zeros, pointers
+from ..pointers import Pointer, after, aligned, pointers
 from ..vectors import WIDTH, flag_bits, gather, halves, largest, load, spread, store, where
 from .draws import draw_below, draw_to_front
 from .histograms import LINE, Binned, Search, best_of_sums, sum_items
@@ -81,8 +81,8 @@ class Scratch(NamedTuple):
             features=np.arange(binned.n_features),
             drawn=np.ones(n_lanes, np.int32),
             directions=np.append(directions, np.zeros(n_lanes - len(directions))).astype(np.float32),
-            counts=aligned_zeros(binned.n_codes * WIDTH, np.int64),
-            sums=aligned_zeros(n_slots * size, np.int32),
+            counts=aligned(binned.n_codes * WIDTH, np.int64),
+            sums=aligned(n_slots * size, np.int32),
             n_slots=n_slots,
             owner=np.empty(n_slots, np.int64),
             ripe=np.empty(rules.max_leaves, np.int64),

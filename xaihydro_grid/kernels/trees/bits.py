@@ -73,20 +73,35 @@ def _add_leaves(leaves: Array, value: Array, totals: Array) -> None:
         totals[r], totals[r + 1], totals[r + 2], totals[r + 3] = a, b, c, d
 
 
-@kernel
-def predict(trees: Trees, first: Array, codes: Array, number_type: np.dtype) -> Array:
+def predict(trees: Trees, first: Array, codes: Array, most_leaves: int) -> Array:
     """The sum of the leaves that each row of (feature, row) ``codes`` reaches.
 
-    ``first`` is where each feature's codes start, and ``number_type`` holds the number of any leaf. The
-    order of additions is that of ``tree_walk``, so that both give the same bits.
+    ``first`` is where each feature's codes start, and no tree has more than ``most_leaves``. The order of
+    additions is that of `walk`, so that both give the same bits.
     """
+    first, totals = first + np.arange(len(first)), np.zeros(codes.shape[1] + 64)
+    leaves = np.empty((FLAGS, _BUNDLE, 64), np.min_scalar_type(most_leaves - 1))
+    n_digits, value = 8 * leaves.itemsize, np.empty((_BUNDLE, most_leaves))
+    sets, resume = word_rows(n_digits + most_leaves + first[-1]), np.empty((most_leaves, 2), np.int64)
+    digits, waiting, below = sets[:n_digits], sets[n_digits : -first[-1]], sets[-first[-1] :]
+    _add_trees(trees, first, codes, below, waiting, resume, digits, leaves, value, totals)
+    return totals[:-64]
+
+
+@kernel
+def _add_trees(
+    trees: Trees,
+    first: Array,
+    codes: Array,
+    below: Array,
+    waiting: Array,
+    resume: Array,
+    digits: Array,
+    leaves: Array,
+    value: Array,
+    totals: Array,
+) -> None:
     n_trees, n_rows = len(trees.starts) - 1, codes.shape[1]
-    totals = np.zeros(n_rows + 64)
-    first = first + np.arange(len(first))
-    most = int64((trees.starts[1:] - trees.starts[:-1]).max() // 2 + 1)
-    leaves, value = np.empty((FLAGS, _BUNDLE, 64), number_type), np.empty((_BUNDLE, most))
-    below, digits = word_rows(first[-1]), word_rows(8 * leaves.itemsize)
-    waiting, resume = word_rows(most), np.empty((most, 2), np.int64)
     for start in range(0, n_rows, SET_ROWS):
         count = min(SET_ROWS, n_rows - start)
         sort_rows(codes, start, count, first, below)
@@ -100,4 +115,3 @@ def predict(trees: Trees, first: Array, codes: Array, number_type: np.dtype) -> 
                     unpack_digits(leaves, w * _BUNDLE + tree, digits, w)
             for w in range((count + 63) // 64):
                 _add_leaves(leaves[w], value, totals[start + 64 * w :])
-    return totals[:n_rows]

@@ -12,7 +12,7 @@ import numpy as np
 from ..batches import slices
 from ..intrinsics import FLAGS, count_bits, range_flags, trailing_zeros
 from ..jit import Array, inner_kernel, int64, kernel
-from ..pointers import Pointer, after, aligned_zeros, pointer, pointers
+from ..pointers import Pointer, after, aligned, pointer, pointers
 from .structure import Paths, Trees, trace_paths
 
 #: The rows that go down together, in 64-bit words.
@@ -75,8 +75,8 @@ class _Block(NamedTuple):
             n_alternatives,
             group_of,
             np.array([group_of.tolist().index(group) for group in range(n_groups)]),
-            aligned_zeros(n_features * _ROWS, code).reshape(-1, FLAGS),
-            aligned_zeros((n_features * _ROWS + 1) * FLAGS, code).reshape(-1, FLAGS),  # and one line to spare
+            aligned(n_features * _ROWS, code).reshape(-1, FLAGS),
+            aligned((n_features * _ROWS + 1) * FLAGS, code).reshape(-1, FLAGS),  # and one line to spare
             np.empty(n_features * _ROWS, np.uint32),
             left,
             once,

@@ -32,20 +32,11 @@ class _Path(NamedTuple):
     since: Array
 
 
-@kernel
-def _values_going_left(trees: Trees, values: Array) -> Array:
-    """For each split, the set of its feature's (feature, value) codes that go left."""
-    result, padded = np.zeros(len(trees.nodes), np.int64), np.zeros((len(values), 2 * FLAGS), values.dtype)
-    padded[:, : values.shape[1]] = values
-    halves = padded.reshape(-1, FLAGS)
-    for i in range(len(trees.nodes)):
-        node = trees.nodes[i]
-        if node.right != i:
-            for half in range(2):
-                result[i] |= (
-                    flags_going_left(node, trees.sets, halves, 2 * node.feature + half) << half * FLAGS
-                )
-    return result
+@inner_kernel
+def _values_going_left(node: Any, sets: Array, values: Array) -> int:
+    """The set of the feature's values that go left. ``values`` has two lines of FLAGS for each feature."""
+    lower = flags_going_left(node, sets, values, 2 * int64(node.feature))
+    return flags_going_left(node, sets, values, 2 * int64(node.feature) + 1) << FLAGS | lower
 
 
 @inner_kernel
@@ -65,25 +56,39 @@ def _descend(paths: Paths, split: int, feature: int, strays: Any, stray_values: 
     path.since[depth + 1, slot] = depth + 1
 
 
-@kernel
 def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Array, upper: Array) -> Array:
     """The change from value k - 1 to value k, summed over the rows whose ``upper`` is k, as (feature, k).
 
     ``codes`` and ``upper`` are (feature, row). ``first`` is where each feature's codes start.
     """
-    (n_features, n_rows), n_values, n_depths = codes.shape, values.shape[1], paths.depth.max() + 1
+    (n_features, n_values), n_depths = values.shape, int(paths.depth.max()) + 1
     first, first_step = first + np.arange(len(first)), np.arange(n_features + 1) * (n_values + 1)
-    below, stepping, result = word_rows(first[-1]), word_rows(first_step[-1]), np.zeros(values.shape)
-    path = _Path(
-        word_rows(int64(n_depths)),
-        word_rows(int64(n_depths)),
-        np.empty(n_depths, np.int64),
-        word_rows(int64(n_depths)),
-        np.empty(n_depths, np.int64),
-        np.zeros((n_depths, paths.width.max()), np.int64),
-    )
-    path.once[0] = path.twice[0] = 0
-    left_values, every_step = _values_going_left(trees, values), (1 << n_values) - 2
+    padded, result = np.zeros((n_features, 2 * FLAGS), values.dtype), np.zeros(values.shape)
+    padded[:, :n_values] = values
+    once, twice, failing = word_rows(3 * n_depths).reshape(3, n_depths, FLAGS)
+    feature, failing_values = np.empty((2, n_depths), np.int64)
+    path = _Path(once, twice, feature, failing, failing_values, np.zeros((n_depths, paths.width.max()), np.int64))
+    once[0] = twice[0] = 0
+    sets = word_rows(first[-1]), word_rows(first_step[-1])
+    _add_steps(trees, paths, first, first_step, codes, padded.reshape(-1, FLAGS), upper, *sets, path, result)
+    return result
+
+
+@kernel
+def _add_steps(
+    trees: Trees,
+    paths: Paths,
+    first: Array,
+    first_step: Array,
+    codes: Array,
+    values: Array,
+    upper: Array,
+    below: Array,
+    stepping: Array,
+    path: _Path,
+    result: Array,
+) -> None:
+    n_rows, every_step = codes.shape[1], (1 << result.shape[1]) - 2
     for start in range(0, n_rows, SET_ROWS):
         count = min(SET_ROWS, n_rows - start)
         sort_rows(codes, start, count, first, below)
@@ -95,7 +100,7 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
             if split >= 0:
                 node = trees.nodes[split]
                 left = going_left(node, trees.sets, first, below)
-                strays, stray_values = left, left_values[split]
+                strays, stray_values = left, _values_going_left(node, trees.sets, values)
                 if i == split + 1:
                     strays, stray_values = ~strays, ~stray_values
                 _descend(paths, split, int64(node.feature), strays, stray_values, path)
@@ -113,4 +118,3 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
                     step, crossing = first_step[feature] + k, crossing & (crossing - 1)
                     n_stepping = count_all_bits(meet_others & load(stepping, step))
                     result[feature, k] += trees.value[i] * (n_stepping * (1 - 2 * (failing >> k & 1)))
-    return result

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...intrinsics import LANES
 from ...jit import Array, inner_kernel
-from ...pointers import Pointer, after, aligned_zeros, pointer
+from ...pointers import Pointer, after, aligned, pointer
 from ...vectors import WIDTH, lane_numbers, load, permute, store, transpose
 from .ranges import Ranked, places_of
 
@@ -33,7 +33,7 @@ class Ledger(NamedTuple):
     def of(cls, n_features: int, n_rows: int, most_sets: int) -> "Ledger":
         n_lanes = n_features + -n_features % LANES
         by_set, totals = (
-            aligned_zeros(count, np.float32) for count in (max(most_sets, WIDTH) * LANES, n_lanes * n_rows)
+            aligned(count, np.float32) for count in (max(most_sets, WIDTH) * LANES, n_lanes * n_rows)
         )
         plus, minus, bit, listed = np.zeros((4, n_lanes), np.int64)
         return cls(n_features, plus, minus, bit, listed, by_set, totals, np.zeros(n_features))

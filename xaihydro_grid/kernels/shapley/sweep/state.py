@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit import Array, inner_kernel, kernel
-from ...pointers import Pointer, after, aligned_zeros
+from ...pointers import Pointer, after, aligned
 from ...trees.structure import Paths
 from ...vectors import WIDTH
 
@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
         # The gaps keep tables from falling on the same lines of the cache.
         starts = np.cumsum(np.append([most, 2 * most, 2 * rooms.max(), 2 * most], rooms) + 2 * WIDTH)
         (step, difference, spare), parts = starts[:3].tolist(), starts[3:]
-        memory = aligned_zeros(starts[-1], np.float32)
+        memory = aligned(starts[-1], np.float32)
         memory[parts[_PARTS + COUNTS]] = n_background
         outsider_weight, joint_weight = weights.astype(np.float32)
         return cls(
@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
             step,
             difference,
             spare,
-            aligned_zeros(most + 4 * FEW_SETS, np.int32),
+            aligned(most + 4 * FEW_SETS, np.int32),
             outsider_weight,
             joint_weight,
             features=np.empty(n_features, np.int64),
