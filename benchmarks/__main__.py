@@ -8,32 +8,17 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 
 import dask
 import numpy as np
 
 from . import black_box
+from .timing import best_time, timed
 from .workloads import HEADLINE, WIDTH
 
-#: A peer that takes less than this is run again, as we always are, and keeps its best time.
-QUICK_SECONDS = 5
 
-
-def timed(function):
-    start = time.perf_counter()
-    answer = function()
-    return time.perf_counter() - start, answer
-
-
-def best_time(function):
-    seconds, answer = timed(function)
-    again = [timed(function)[0] for _ in range(2 * (seconds < QUICK_SECONDS))]
-    return min([seconds, *again]), answer
-
-
-def race(name, what, must, aim, make):
+def race(name, what, floor, make):
     """Print one row of the table. Return our ratio to the fastest peer, and whether all is well."""
     work = make()
     work.ours()  # compiles, or loads the compiled kernels
@@ -46,15 +31,7 @@ def race(name, what, must, aim, make):
             gaps.append(np.sqrt(np.mean((a - b) ** 2) / np.mean(b**2)))
     fastest = min(times, key=times.get)
     ratio, agrees = times[fastest] / ours, max(gaps) <= work.tolerance
-    verdict = (
-        "DISAGREES"
-        if not agrees
-        else "aim met"
-        if ratio >= aim
-        else "must met"
-        if ratio >= must
-        else "MISSED"
-    )
+    verdict = "DISAGREES" if not agrees else "" if ratio >= floor else f"BELOW {floor}×"
     ours, theirs = (f"{float(f'{seconds / work.rows * 1e6:.3g}'):,g}" for seconds in (ours, times[fastest]))
     row = [
         name,
@@ -63,11 +40,9 @@ def race(name, what, must, aim, make):
         ours,
         f"{fastest} {theirs}",
         f"{ratio:.1f}×",
-        f"{must}× / {aim}×",
-        verdict,
     ]
-    print("|", " | ".join([*row, f"{max(gaps):.0e}"]), "|", flush=True)
-    return ratio, agrees and ratio >= must
+    print("|", " | ".join([*row, f"{max(gaps):.0e} {verdict}".strip()]), "|", flush=True)
+    return ratio, agrees and ratio >= floor
 
 
 def compile_time():
@@ -92,18 +67,13 @@ def plot(ratios, path):
     from matplotlib.figure import Figure
 
     names = [name for name in HEADLINE if name in ratios]
-    ax = Figure(figsize=(7.5, 4), layout="constrained").subplots()
+    ax = Figure(figsize=(8, 4.6), layout="constrained").subplots()
     labels = [f"{name}. {HEADLINE[name][0]}" for name in names]
     ax.barh(labels, [ratios[name] for name in names], color="#4477aa", height=0.6)
-    for column, label, marker in [(1, "floor", "|"), (2, "aim", "x")]:
-        ax.plot(
-            [HEADLINE[name][column] for name in names], labels, marker, color="#ee7733", label=label, mew=2
-        )
     for label, name in zip(labels, names, strict=True):
         ax.annotate(f"{ratios[name]:.0f}×", (1.1, label), color="white", va="center", weight="bold")
     ax.set(xscale="log", xlim=(1, None), xlabel="times faster than the fastest peer, on one thread")
     ax.invert_yaxis()
-    ax.figure.legend(loc="outside upper right", ncols=2, frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.figure.savefig(path, dpi=110)
 
@@ -121,8 +91,8 @@ def main():
     warnings.simplefilter("ignore")
     dask.config.set(scheduler="synchronous")
 
-    print("| | Work | Rows | Ours, µs a row | Fastest peer, µs a row | Ratio | Floor / aim | | Difference |")
-    print("|---|---|--:|--:|--:|--:|--:|---|--:|")
+    print("| | Work | Rows | Ours, µs a row | Fastest peer, µs a row | Ratio | Difference |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     results = {name: race(name, *workloads[name]) for name in names if name not in ("black-box", "compile")}
     all_well = all(well for _, well in results.values())
     if "black-box" in names:

@@ -131,3 +131,28 @@ def lime_tabular(model, rows, record):
         for row in rows
     ]
     return np.array([[weight for _, weight in sorted(explanation.local_exp[1])] for explanation in found])
+
+
+def folds(n_times):
+    """The rows that each of five folds holds out: ten blocks, dealt back and forth."""
+    fold_of = np.array([0, 1, 2, 3, 4, 4, 3, 2, 1, 0])[np.arange(n_times) * 10 // n_times]
+    return [fold_of == fold for fold in range(5)]
+
+
+def whole_job(estimator, explainer, rows, target):
+    """Five fits, each with SHAP, ALE, permutation and residuals on its held-out rows, as `job_summary`."""
+    shap, residual, importance, curves = np.empty(rows.shape), np.empty(len(rows)), [], []
+    for held in folds(len(rows)):
+        model = estimator.fit(rows[~held], target[~held])
+        shap[held], residual[held] = (
+            explainer(model, rows[held], rows),
+            target[held] - model.predict(rows[held]),
+        )
+        importance.append(sklearn_permutation(model, rows[held], target[held]))
+        curves.append(effector_ale(model, rows[held], np.quantile(rows, [0.25, 0.75], axis=0).T))
+    return job_summary(shap, residual, np.mean(importance, axis=0), np.mean(curves, axis=0))
+
+
+def job_summary(shap, residual, importance, quartile_effects):
+    """What two models with other random draws should still agree on, all in the target's units."""
+    return np.hstack([np.abs(shap).mean(axis=0), residual.std(), importance, np.diff(quartile_effects)[:, 0]])

@@ -13,7 +13,7 @@ from xgboost import XGBRegressor
 
 import xaihydro_grid as xg
 
-from . import peers
+from . import learners, peers
 from .data import boosted, by_cell, forest, grid, table
 
 
@@ -43,10 +43,15 @@ def _loop(peer, *per_cell):
     return lambda: np.array([peer(*arguments) for arguments in zip(*columns, strict=True)])
 
 
-def _forests(X, y, cv=None):
-    """The same forests for both sides, fitted before the clock starts."""
-    theirs = [forest().fit(rows, target) for rows, target in zip(by_cell(X), by_cell(y), strict=True)]
-    return xg.fit(forest(), X, y, cv=cv), theirs
+def _forests(X, y):
+    """A forest for each cell, fitted before the clock starts."""
+    return [forest().fit(rows, target) for rows, target in zip(by_cell(X), by_cell(y), strict=True)]
+
+
+def _explain_each(models, X, y, method, name):
+    """Each cell with a model of its own, which we read and check on the clock."""
+    runs = [_explain(model, X[:, [k]], y[:, [k]], method, name) for k, model in enumerate(models)]
+    return lambda: np.concatenate([run() for run in runs])
 
 
 WOODELF = {"Woodelf": peers.woodelf_shallow}
@@ -75,22 +80,41 @@ def own_background(n_cells, n_times, model=None, n_features=12, rivals=WOODELF, 
     return Race(n_cells * n_times, _explain(model, X, None, xg.SHAP(), "shap"), loops, **options)
 
 
+def whole_job(ours, theirs, explainers, n_cells, n_times, n_features):
+    """Fits included. The peers are a loop over cells and folds, with each library and each explainer."""
+    X, y = grid(n_cells, n_times, n_features)
+
+    def summarised():
+        cube = learners.whole_job(ours, X, y).transpose("cell", ...)
+        quartiles = X.quantile([0.25, 0.75], "time").transpose("cell", "feature", ...).values
+        effects = np.vectorize(np.interp, signature="(n),(k),(k)->(n)")(quartiles, cube.ale_x, cube.ale)
+        parts = cube.shap.values, cube.residual.values, cube.permutation_importance.values, effects
+        return np.array([peers.job_summary(*cell) for cell in zip(*parts, strict=True)])
+
+    loops = {
+        f"{library} and {name}": _loop(partial(peers.whole_job, estimator, explainer), by_cell(X), by_cell(y))
+        for library, estimator in theirs.items()
+        for name, explainer in explainers.items()
+        if library != "biosphere"  # no explainer reads its trees
+    }
+    return Race(y.size, summarised, loops, 0.2)
+
+
 def forest_shap():
     X, y = grid(10, 480, 8)
-    (ours, theirs), cells = _forests(X, y), by_cell(X)
-    return Race(
-        y.size,
-        _explain(ours, X, None, xg.SHAP(), "shap"),
-        {"Woodelf": _loop(peers.woodelf_deep, theirs, cells, cells)},
-    )
+    models, cells = _forests(X, y), by_cell(X)
+    rival = _loop(peers.woodelf_deep, models, cells, cells)
+    return Race(y.size, _explain_each(models, X, y, xg.SHAP(), "shap"), {"Woodelf": rival})
 
 
 def permutation(per_cell=False, model=None, n_features=12, n_cells=10, n_times=3650):
     X, y = grid(10, 480, 8) if per_cell else grid(n_cells, n_times, n_features)
-    ours, theirs = _forests(X, y) if per_cell else [model or boosted(n_features)] * 2
-    run = _explain(ours, X, y, xg.PermutationImportance(), "permutation_importance")
+    models, explain = (
+        (_forests(X, y), _explain_each) if per_cell else (model or boosted(n_features), _explain)
+    )
+    run = explain(models, X, y, xg.PermutationImportance(), "permutation_importance")
     return Race(
-        y.size, run, {"scikit-learn": _loop(peers.sklearn_permutation, theirs, by_cell(X), by_cell(y))}, 0.1
+        y.size, run, {"scikit-learn": _loop(peers.sklearn_permutation, models, by_cell(X), by_cell(y))}, 0.1
     )
 
 
@@ -256,66 +280,73 @@ def _network():
     return MLPRegressor(hidden_layer_sizes=(64, 32), max_iter=50, random_state=0).fit(*table(5000))
 
 
-#: name: (what, must, aim, the race)
+#: name: (what, the ratio below which the command fails, the race)
 HEADLINE = {
+    "M": (
+        "The whole job, boosted, 3,650 rows",
+        10,
+        lambda: whole_job(*learners.boosters(), ANY_TREE, 3, 3650, 12),
+    ),
+    "N": (
+        "The whole job, forests, 480 rows",
+        10,
+        lambda: whole_job(*learners.forests(learners.SMALL_LEAVES), FEW_ROWS, 3, 480, 8),
+    ),
     "A": (
         "Boosted, SHAP, shared background",
         20,
-        40,
         lambda: shared_background(400, 1000, xg.SHAP, "shap", WOODELF),
     ),
-    "B": ("Boosted, SHAP, own 3,650 rows", 30, 100, lambda: own_background(20, 3650)),
-    "C": ("Boosted, SHAP, own 480 rows", 30, 100, lambda: own_background(30, 480)),
-    "D": ("A forest per cell, SHAP", 50, 150, forest_shap),
-    "E": ("Boosted, permutation importance", 10, 30, permutation),
-    "F": ("Boosted, ALE", 10, 30, ale),
-    "G": ("Boosted, PDP", 10, 50, pdp),
-    "H": ("A forest per cell, permutation importance", 5, 15, lambda: permutation(per_cell=True)),
-    "I": ("Seven model-free measures", 10, 30, model_free),
-    "J": ("Boosted, SHAP interactions", 10, 30, interactions),
-    "K": ("Boosted, LIME", 5, 20, lime),
-    "L": ("A linear model per cell, fit and SHAP", 8, 100, linear),
+    "B": ("Boosted, SHAP, own 3,650 rows", 30, lambda: own_background(20, 3650)),
+    "C": ("Boosted, SHAP, own 480 rows", 30, lambda: own_background(30, 480)),
+    "D": ("A forest per cell, SHAP", 50, forest_shap),
+    "E": ("Boosted, permutation importance", 10, permutation),
+    "F": ("Boosted, ALE", 10, ale),
+    "G": ("Boosted, PDP", 10, pdp),
+    "H": ("A forest per cell, permutation importance", 5, lambda: permutation(per_cell=True)),
+    "I": ("Seven model-free measures", 10, model_free),
+    "J": ("Boosted, SHAP interactions", 10, interactions),
+    "K": ("Boosted, LIME", 5, lime),
+    "L": ("A linear model per cell, fit and SHAP", 8, linear),
 }
 WIDTH = {
-    "narrow": ("SHAP, 3 features", 1, 10, lambda: own_background(4, 3650, n_features=3, rivals=ANY_TREE)),
-    "wide": ("SHAP, 60 features", 1, 10, lambda: own_background(4, 3650, n_features=60, rivals=ANY_TREE)),
+    "narrow": ("SHAP, 3 features", 1, lambda: own_background(4, 3650, n_features=3, rivals=ANY_TREE)),
+    "wide": ("SHAP, 60 features", 1, lambda: own_background(4, 3650, n_features=60, rivals=ANY_TREE)),
     "stumps": (
         "SHAP, stumps",
         1,
-        10,
         lambda: own_background(40, 3650, boosted(max_depth=1), rivals=ANY_TREE),
     ),
-    "deep": ("SHAP, depth 10", 1, 10, lambda: own_background(1, 3650, _deep(), rivals=DEEP)),
+    "deep": ("SHAP, depth 10", 1, lambda: own_background(1, 3650, _deep(), rivals=DEEP)),
     "leafy": (
         "SHAP, LightGBM with 255 leaves",
         1,
-        10,
         lambda: own_background(1, 3650, _leafy(), rivals=DEEP),
     ),
-    "pooled": ("SHAP, a full-depth forest of 100,000 rows", 1, 10, pooled_forest),
-    "classes": ("SHAP, categories and NaN", 1, 10, classes_and_gaps),
-    "season": ("SHAP, seasonal background", 1, 10, season),
-    "folds": ("Fit and SHAP, a forest per cell, five folds", 1, 10, five_folds),
-    "short": ("SHAP, 40 time steps", 1, 10, lambda: own_background(10, 40, rivals=FEW_ROWS)),
-    "long": ("SHAP, 15,000 time steps", 1, 10, lambda: own_background(2, 15_000)),
-    "one": ("SHAP, one cell of 480 rows", 1, 10, lambda: own_background(1, 480, rivals=ANY_TREE)),
-    "permute-wide": ("Permutation, 60 features", 1, 10, lambda: permutation(n_features=60, n_cells=1)),
-    "permute-leafy": ("Permutation, 255 leaves", 1, 10, lambda: permutation(model=_leafy(), n_cells=1)),
-    "permute-short": ("Permutation, 40 time steps", 1, 10, lambda: permutation(n_cells=40, n_times=40)),
-    "break-down": ("Break-down", 1, 10, break_down),
-    "ale-deep": ("ALE, depth 10", 1, 10, lambda: ale(_deep(), n_cells=10)),
-    "ale-stumps": ("ALE, stumps", 1, 10, lambda: ale(boosted(max_depth=1))),
-    "ale-one": ("ALE, one cell", 1, 10, lambda: ale(n_cells=1)),
-    "ale-monthly": ("ALE, 480 time steps", 1, 10, lambda: ale(n_times=480)),
-    "pdp-deep": ("PDP, depth 10", 1, 10, lambda: pdp(_deep(), n_cells=2)),
-    "pdp-monthly": ("PDP, 480 time steps", 1, 10, lambda: pdp(n_times=480)),
-    "measures-monthly": ("Seven model-free measures, 480 time steps", 1, 10, lambda: model_free(480)),
-    "permute-linear": ("Permutation, linear", 1, 10, lambda: permutation(model=_linear(), n_cells=40)),
-    "ale-linear": ("ALE, linear", 1, 10, lambda: ale(_linear())),
-    "pdp-linear": ("PDP, linear", 1, 10, lambda: pdp(_linear(), n_cells=40)),
-    "lime-linear": ("LIME, linear", 1, 10, lambda: lime(_linear())),
-    "lime-deep": ("LIME, depth 10", 1, 10, lambda: lime(_deep())),
-    "permute-network": ("Permutation, a network", 1, 10, lambda: permutation(model=_network())),
-    "ale-network": ("ALE, a network", 1, 10, lambda: ale(_network())),
-    "pdp-network": ("PDP, a network", 1, 10, lambda: pdp(_network())),
+    "pooled": ("SHAP, a full-depth forest of 100,000 rows", 1, pooled_forest),
+    "classes": ("SHAP, categories and NaN", 1, classes_and_gaps),
+    "season": ("SHAP, seasonal background", 1, season),
+    "folds": ("Fit and SHAP, a forest per cell, five folds", 1, five_folds),
+    "short": ("SHAP, 40 time steps", 1, lambda: own_background(10, 40, rivals=FEW_ROWS)),
+    "long": ("SHAP, 15,000 time steps", 1, lambda: own_background(2, 15_000)),
+    "one": ("SHAP, one cell of 480 rows", 1, lambda: own_background(1, 480, rivals=ANY_TREE)),
+    "permute-wide": ("Permutation, 60 features", 1, lambda: permutation(n_features=60, n_cells=1)),
+    "permute-leafy": ("Permutation, 255 leaves", 1, lambda: permutation(model=_leafy(), n_cells=1)),
+    "permute-short": ("Permutation, 40 time steps", 1, lambda: permutation(n_cells=40, n_times=40)),
+    "break-down": ("Break-down", 1, break_down),
+    "ale-deep": ("ALE, depth 10", 1, lambda: ale(_deep(), n_cells=10)),
+    "ale-stumps": ("ALE, stumps", 1, lambda: ale(boosted(max_depth=1))),
+    "ale-one": ("ALE, one cell", 1, lambda: ale(n_cells=1)),
+    "ale-monthly": ("ALE, 480 time steps", 1, lambda: ale(n_times=480)),
+    "pdp-deep": ("PDP, depth 10", 1, lambda: pdp(_deep(), n_cells=2)),
+    "pdp-monthly": ("PDP, 480 time steps", 1, lambda: pdp(n_times=480)),
+    "measures-monthly": ("Seven model-free measures, 480 time steps", 1, lambda: model_free(480)),
+    "permute-linear": ("Permutation, linear", 1, lambda: permutation(model=_linear(), n_cells=40)),
+    "ale-linear": ("ALE, linear", 1, lambda: ale(_linear())),
+    "pdp-linear": ("PDP, linear", 1, lambda: pdp(_linear(), n_cells=40)),
+    "lime-linear": ("LIME, linear", 1, lambda: lime(_linear())),
+    "lime-deep": ("LIME, depth 10", 1, lambda: lime(_deep())),
+    "permute-network": ("Permutation, a network", 1, lambda: permutation(model=_network())),
+    "ale-network": ("ALE, a network", 1, lambda: ale(_network())),
+    "pdp-network": ("PDP, a network", 1, lambda: pdp(_network())),
 }

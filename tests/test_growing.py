@@ -19,13 +19,18 @@ from xaihydro_grid.kernels.growing import boosting
 
 BOTH = pytest.mark.parametrize(
     "estimator",
-    [xg.RandomForest(10, random_state=0), xg.BoostedTrees(30, subsample=0.7, max_features=0.7, random_state=0)],
+    [
+        xg.RandomForest(10, random_state=0),
+        xg.BoostedTrees(30, subsample=0.7, max_features=0.7, random_state=0),
+    ],
     ids=["forest", "boosted"],
 )
 
 
 def one_tree(**parameters):
-    return xg.RandomForest(1, **{"bootstrap": False, "max_features": None, "min_samples_leaf": 1} | parameters)
+    return xg.RandomForest(
+        1, **{"bootstrap": False, "max_features": None, "min_samples_leaf": 1} | parameters
+    )
 
 
 def with_gaps(X, share, seed=0):
@@ -71,7 +76,9 @@ def test_one_tree_answers_new_rows_as_scikit_learns(n_rows, gaps):
 def test_a_forest_has_the_skill_and_size_of_scikit_learns(parameters):
     X, y = table(1400, 6)
     parameters = {"min_samples_leaf": 5, "max_features": 1 / 3, "random_state": 0} | parameters
-    ours, theirs = (kind(**parameters).fit(X[:400], y[:400]) for kind in (xg.RandomForest, RandomForestRegressor))
+    ours, theirs = (
+        kind(**parameters).fit(X[:400], y[:400]) for kind in (xg.RandomForest, RandomForestRegressor)
+    )
     assert ours.score(X[400:], y[400:]) == pytest.approx(theirs.score(X[400:], y[400:]), abs=0.02)
     assert len(ours.trees_.trees.nodes) == pytest.approx(sum(t.tree_.node_count for t in theirs), rel=0.03)
 
@@ -87,7 +94,9 @@ def test_boosting_is_scikit_learns_where_each_value_has_a_bin(parameters, gaps):
     X = with_gaps(X.round().clip(max=9), gaps)
     parameters = {"learning_rate": 0.2, "max_leaf_nodes": 12, "min_samples_leaf": 15} | parameters
     theirs = HistGradientBoostingRegressor(max_iter=8, **parameters).fit(X, y)
-    np.testing.assert_allclose(xg.BoostedTrees(8, **parameters).fit(X, y).predict(X), theirs.predict(X), atol=1e-5)
+    np.testing.assert_allclose(
+        xg.BoostedTrees(8, **parameters).fit(X, y).predict(X), theirs.predict(X), atol=1e-5
+    )
 
 
 def test_leaves_that_lose_their_sums_are_summed_again(monkeypatch):
@@ -101,14 +110,24 @@ def test_a_boosted_leaf_is_the_weighted_mean():
     rng = np.random.default_rng(0)
     x, y, weight = rng.integers(2, size=(100, 1)), rng.normal(size=100), rng.random(100)
     found = xg.BoostedTrees(1, learning_rate=1).fit(x, y, weight).predict([[0], [1]])
-    np.testing.assert_allclose(found, [np.average(y, weights=weight * (x[:, 0] == k)) for k in (0, 1)], atol=1e-6)
+    np.testing.assert_allclose(
+        found, [np.average(y, weights=weight * (x[:, 0] == k)) for k in (0, 1)], atol=1e-6
+    )
 
 
 def test_monotone_constraints_hold_by_position_and_by_name():
     X, y = table(600, 4)
     X, frame = with_gaps(X, 0.05), pd.DataFrame(with_gaps(X, 0.05), columns=names(4))
-    parameters = {"learning_rate": 0.1, "max_leaf_nodes": 20, "min_samples_leaf": 5, "monotonic_cst": [0, 1, -1, 0]}
-    ours, theirs = xg.BoostedTrees(**parameters).fit(X, y), HistGradientBoostingRegressor(**parameters).fit(X, y)
+    parameters = {
+        "learning_rate": 0.1,
+        "max_leaf_nodes": 20,
+        "min_samples_leaf": 5,
+        "monotonic_cst": [0, 1, -1, 0],
+    }
+    ours, theirs = (
+        xg.BoostedTrees(**parameters).fit(X, y),
+        HistGradientBoostingRegressor(**parameters).fit(X, y),
+    )
     for column, sign in [(1, 1), (2, -1)]:
         rows = np.repeat(X[:50, None], 40, axis=1)
         rows[..., column] = np.linspace(-4, 4, 40)
@@ -116,7 +135,12 @@ def test_monotone_constraints_hold_by_position_and_by_name():
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=0.02)
     named = clone(ours).set_params(monotonic_cst={"x1": 1, "x2": -1})
     np.testing.assert_array_equal(clone(named).fit(frame, y).predict(frame), ours.predict(X))
-    cube = xg.explain(xg.fit(named, series(X), series(y), cv=None, missing="model"), series(X), methods=[xg.SHAP()], missing="model")
+    cube = xg.explain(
+        xg.fit(named, series(X), series(y), cv=None, missing="model"),
+        series(X),
+        methods=[xg.SHAP()],
+        missing="model",
+    )
     np.testing.assert_allclose(cube.prediction, ours.predict(X), rtol=1e-6)
 
 
@@ -127,7 +151,9 @@ def test_units_change_nothing(estimator, scale, shift):
     X, y = table(500)
     expected = clone(estimator).fit(X[:200], y[:200]).predict(X)
     X, y = X * scale + shift, y * scale + shift
-    np.testing.assert_allclose((clone(estimator).fit(X[:200], y[:200]).predict(X) - shift) / scale, expected, atol=1e-8)
+    np.testing.assert_allclose(
+        (clone(estimator).fit(X[:200], y[:200]).predict(X) - shift) / scale, expected, atol=1e-8
+    )
 
 
 @BOTH
@@ -153,13 +179,17 @@ def test_a_fold_is_the_forest_of_its_own_rows():
     (X, y), estimator = table(), xg.RandomForest(5, random_state=0)
     counts = np.random.default_rng(0).poisson(size=300)
     (fold,) = estimator.grow(X, y, [counts], None, names(4))
-    np.testing.assert_array_equal(fold.predict(X), estimator.fit(X.repeat(counts, 0), y.repeat(counts)).predict(X))
+    np.testing.assert_array_equal(
+        fold.predict(X), estimator.fit(X.repeat(counts, 0), y.repeat(counts)).predict(X)
+    )
 
 
 @pytest.mark.parametrize("max_features", [1.0, 0.5])
 def test_a_forest_favours_none_of_equal_features(max_features):
     X, y = table(200, 2)
-    forest = xg.RandomForest(min_samples_leaf=1, max_features=max_features, random_state=0).fit(X[:, [0] * 10], y)
+    forest = xg.RandomForest(min_samples_leaf=1, max_features=max_features, random_state=0).fit(
+        X[:, [0] * 10], y
+    )
     nodes = forest.trees_.trees.nodes
     splits = np.bincount(nodes["feature"][nodes["high"] > 0])
     np.testing.assert_allclose(splits, splits.mean(), rtol=0.12)
@@ -221,7 +251,9 @@ def test_it_is_explained_as_trees_alone_in_a_pipeline_and_in_a_search(estimator)
         fitted = clone(model).fit(X, y)
         cube = xg.explain(fitted, series(X), methods=[xg.SHAP()])
         np.testing.assert_allclose(cube.shap[:3], enumerated_shap(fitted.predict, X[:3], X), atol=1e-5)
-        cube = xg.explain(xg.fit(model, series(X), series(y), cv=None), series(X), methods=[xg.SHAP("tree_path")])
+        cube = xg.explain(
+            xg.fit(model, series(X), series(y), cv=None), series(X), methods=[xg.SHAP("tree_path")]
+        )
         if model is not search:  # which validates on other blocks
             np.testing.assert_allclose(cube.prediction, fitted.predict(X), rtol=1e-6)
 

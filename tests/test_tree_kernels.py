@@ -56,8 +56,12 @@ def test_a_sweep_over_many_features_matches_the_tables(n_features, monkeypatch):
 )
 def test_replacing_leaf_by_leaf_predicts_the_changed_rows(seed, n_rows, n_alternatives, groups, own_donors):
     X, model = rows_and_forest(seed, 300, 4)
-    donors = np.random.default_rng(seed).integers(300, size=(n_rows, n_alternatives, len(groups) ** own_donors))
+    donors = np.random.default_rng(seed).integers(
+        300, size=(n_rows, n_alternatives, len(groups) ** own_donors)
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trees.TreeSum, "_leaves_pay", lambda *_: True)
         found = model.predict_replaced(X[:n_rows], X, donors, groups)
-    np.testing.assert_allclose(found, Predictor.predict_replaced(model, X[:n_rows], X, donors, groups), atol=1e-12)
+    np.testing.assert_allclose(
+        found, Predictor.predict_replaced(model, X[:n_rows], X, donors, groups), atol=1e-12
+    )

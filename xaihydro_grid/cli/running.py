@@ -87,7 +87,6 @@ def run_demo(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
         path.write_bytes(content)
-    click.echo("The first run on a machine also compiles, for about 20 s.")
     run_job(job, overwrite=ran_before)
     click.echo(f"Open the report in a browser. To try other settings, edit {job}.")
 

@@ -55,9 +55,11 @@ event.register("numba:compile", _Compilations())
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
+    # Serial and without the GIL: dask owns the threads, and numba's own abort under them.
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
     def compile_lazily(function: Function) -> Function:
-        # Serial and without the GIL: dask owns the threads, and numba's own abort under them.
-        compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        compiled: Any = numba.njit(**options)(function)
         if not options.get("no_cpython_wrapper"):  # the others are cached inside their callers
             cache_safely(compiled, _SOURCES)
         return compiled

@@ -227,7 +227,7 @@ def largest(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def gather(_: Any, table: Any, keys: Any, index: Any) -> Any:
-    """``table[keys[index : index + WIDTH]]``, by plain loads: the processors' own gathers are often slower."""
+    """``table[keys[index : index + WIDTH]]``, by plain loads: a processor's own gather is often slower."""
     result = Vector(table.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -242,7 +242,7 @@ def gather(_: Any, table: Any, keys: Any, index: Any) -> Any:
 
 @intrinsic
 def halves(_: Any, packed: Any) -> Any:
-    """The high and the low half of an integer, unsigned; or of each lane, as signed lanes of half the size."""
+    """The high and low half of an integer, unsigned; or of each lane, as signed lanes of half the size."""
     is_vector = isinstance(packed, Vector)
     bits = (packed.dtype if is_vector else packed).bitwidth // 2
     part = Vector(types.Integer.from_bitwidth(bits), packed.lanes) if is_vector else types.int64

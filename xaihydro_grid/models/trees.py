@@ -164,7 +164,9 @@ class TreeSum(Predictor):
         paths = structure.trace_paths(trees.nodes)
         widest, focused = int(paths.width.max()), focuses != [_NO_FOCUS]
         fuse_tests, max_width = self._table_limits(background, focused)
-        sweeps = not (focused or background.shared or len(trees.sets)) and _sweep_pays(paths, len(given))
+        sweeps = not (focused or background.shared or len(trees.sets)) and _sweep_pays(
+            paths, len(rows), len(given)
+        )
         max_width = min(max_width, ranges.MAX_WIDTH if sweeps else MAX_BITS)
         weights, tabulated = _set_weights(min(max_width, widest)), min(max_width, widest)
         for focus in focuses:
@@ -218,10 +220,10 @@ def encode(rows: Array, coding: Coding) -> Array:
     return codes
 
 
-def _sweep_pays(paths: Paths, n_background: int) -> bool:
+def _sweep_pays(paths: Paths, n_rows: int, n_background: int) -> bool:
     """Whether a sweep is quicker than tables, which fuse many leaves if those have few conditions."""
     mean_sets = np.exp2(np.minimum(paths.width[::7], MAX_BITS)).mean()
-    return 0 < n_background <= min(max(mean_sets**2, _FEW_TO_FUSE), ranges.MAX_ROWS)
+    return 0 < n_background <= ranges.MAX_ROWS and n_rows <= max(mean_sets**2, _FEW_TO_FUSE)
 
 
 def _group_of(groups: Groups, n_features: int) -> Array:

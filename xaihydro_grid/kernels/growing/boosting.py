@@ -11,7 +11,7 @@ from ..jit import Array, inner_kernel, int64, kernel
 from ..pointers import Pointer, after, aligned, pointers
 from ..vectors import WIDTH, flag_bits, gather, halves, largest, load, spread, store, where
 from .draws import draw_below, draw_to_front
-from .histograms import LINE, Binned, Search, best_of_sums, sum_items
+from .histograms import Binned, Search, best_of_sums, sum_items, sums_up_to
 from .parting import part
 
 #: The most memory for the sums of leaves. Those that lose their place are summed again.
@@ -55,7 +55,7 @@ class Scratch(NamedTuple):
     features: Array
     drawn: Array
     directions: Array
-    #: The histogram of one group, as (code, lane).
+    #: The histogram of two groups.
     counts: Array
     #: Room for the sums of ``n_slots`` leaves, and the leaf that each slot holds.
     sums: Array
@@ -68,8 +68,12 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, binned: Binned, rules: Rules, residual: Array, weight: Array, directions: Array) -> "Scratch":
         """``weight`` has a mean of one."""
-        n_rows, n_lanes, unit = binned.n_rows, binned.n_groups * WIDTH, 2**30 >> binned.n_rows.bit_length()
-        size = binned.n_groups * binned.n_codes * LINE
+        n_rows, n_lanes, unit = (
+            binned.n_rows,
+            binned.n_features + 2 * WIDTH,
+            2**30 >> binned.n_rows.bit_length(),
+        )
+        size = binned.n_groups * binned.n_codes * WIDTH
         n_slots = max(2, min(rules.max_leaves, _SUMS_BYTES // (4 * size)))
         return cls(
             residual=np.append(residual, np.zeros(WIDTH)),
@@ -105,7 +109,7 @@ def new_buds(rules: Rules) -> Array:
 
 @inner_kernel
 def _plant(n_rows: int, n_drawn: int, scratch: Scratch) -> tuple[float, int, int]:
-    """Fill the items, which are zero for rows that are not drawn. Return the residuals' scale, and the sums."""
+    """Fill the items, with zero for rows that are not drawn. Return the residuals' scale and the sums."""
     residual, weight, items = scratch.residual, scratch.weight, scratch.items
     sizes = spread(0.0)
     for row in range(0, n_rows, WIDTH):
@@ -141,7 +145,7 @@ def _part_rows(rows: Pointer, size: int, codes: Pointer, low: int, high: int, sp
 
 @inner_kernel
 def _sums_of(slot: int, binned: Binned, scratch: Scratch) -> Pointer:
-    return after(scratch.sums, slot * binned.n_groups * binned.n_codes * LINE)
+    return after(scratch.sums, slot * binned.n_groups * binned.n_codes * WIDTH)
 
 
 @inner_kernel
@@ -181,16 +185,16 @@ def _least(rules: Rules, scratch: Scratch) -> int:
 @inner_kernel
 def _split(bud: Any, left: Any, right: Any, binned: Binned, rules: Rules, scratch: Scratch) -> None:
     """Share out a leaf's rows, sums and bounds between its children."""
-    group, lane = bud.feature // WIDTH, bud.feature % WIDTH
-    missing = after(_sums_of(bud.slot, binned, scratch), group * binned.n_codes * LINE + lane)
-    left.residual = missing[bud.high * LINE] - bud.low * missing[0]
-    left.weight = missing[bud.high * LINE + WIDTH] - bud.low * missing[WIDTH]
+    sums, feature = _sums_of(bud.slot, binned, scratch), bud.feature
+    residual, weight = sums_up_to(binned, sums, feature, bud.high)
+    missing_residual, missing_weight = sums_up_to(binned, sums, feature, int64(0))
+    left.residual, left.weight = residual - bud.low * missing_residual, weight - bud.low * missing_weight
     right.residual, right.weight = bud.residual - left.residual, bud.weight - left.weight
     last = bud.high  # of the codes that split alike, take the middle one
-    while bud.high and missing[(last + 1) * LINE + WIDTH] == missing[bud.high * LINE + WIDTH]:
+    while bud.high and sums_up_to(binned, sums, feature, last + 1)[1] == weight:
         last += 1
     bud.high = (bud.high + last + 1) // 2
-    if not missing[WIDTH]:
+    if not missing_weight:
         bud.low = left.weight <= right.weight
     codes = after(binned.codes, bud.feature * binned.n_rows)
     left.size = _part_rows(after(scratch.rows, bud.start), bud.size, codes, bud.low, bud.high, scratch.spare)
@@ -269,7 +273,7 @@ def _grow_tree(binned: Binned, rules: Rules, scratch: Scratch, buds: Array, grow
 def grow_trees(
     binned: Binned, rules: Rules, scratch: Scratch, buds: Array, seeds: Array, starts: Array, grown: Grown
 ) -> None:
-    """Write a tree for each seed to ``grown``, which is zero, from node ``starts[0]`` on. Fill the later ones."""
+    """Write a tree for each seed over the zeros of ``grown``, from ``starts[0]`` on; fill ``starts``."""
     for tree in range(len(seeds)):
         scratch.stream[0] = seeds[tree]
         starts[tree + 1] = _grow_tree(

@@ -92,7 +92,7 @@ def split_by_pairs(node: Node, features: Pointer, count: int, sample: Sample, sc
 
 @inner_kernel
 def split_two(entries: Pointer, sample: Sample, scratch: Scratch) -> tuple[Split, int, int]:
-    """Part two rows by any feature in which they differ, as all gain the same. Gives the left and right row."""
+    """Part two rows by any feature in which they differ, as all gain alike. Gives the left and right row."""
     first, second = halves(entries[0])[1], halves(entries[1])[1]
     for k in range(sample.n_features):
         draw_to_front(scratch.stream, after(scratch.features, k), sample.n_features - k, 1)

@@ -7,7 +7,7 @@ from ..jit import Array, kernel
 
 @kernel
 def group_thresholds(nodes: Array, threshold: Array, n_features: int) -> tuple[Array, Array, Array]:
-    """The nodes whose ``high`` is not zero, feature by feature; their thresholds; and where each feature's start."""
+    """The nodes whose ``high`` is not zero and their thresholds, by feature, and where each one starts."""
     places = np.empty(n_features + 2, np.int64)
     for feature in range(len(places)):
         places[feature] = 0
@@ -27,7 +27,7 @@ def group_thresholds(nodes: Array, threshold: Array, n_features: int) -> tuple[A
 def number_thresholds(
     nodes: Array, splits: Array, thresholds: Array, order: Array, starts: Array
 ) -> tuple[Array, Array]:
-    """Set the splits' ``high``, given each feature's ``order``. Return the distinct thresholds, and their starts."""
+    """Set the splits' ``high``, given each feature's ``order``. Return the ``edges`` and ``starts``."""
     edges, new_starts = np.empty(len(thresholds)), np.empty(len(starts), np.int64)
     count = new_starts[0] = 0
     for feature in range(len(starts) - 1):

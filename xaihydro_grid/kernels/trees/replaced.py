@@ -2,7 +2,7 @@
 
 A row can move to another leaf only if it fails the leaf's conditions in that one group alone. Rows go down
 each tree as sets, which finds those pairs of a row and a leaf. The leaf then takes the place of the row's own
-for the alternatives that meet its conditions. Those are sorted, so they form a run, and only its ends are noted.
+for the alternatives that meet its conditions. Those are sorted, so only the ends of their run are noted.
 """
 
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class _Block(NamedTuple):
     #: Each feature's group, or -1, and each group's first feature, by which its alternatives are sorted.
     group_of: Array
     leader: Array
-    #: As (feature, row): the rows' codes, those of their sorted alternatives, and the set of those that are 0.
+    #: As (feature, row): the rows' codes, their sorted alternatives', and the set of those that are 0.
     codes: Array
     changed: Array
     missing: Array
@@ -133,7 +133,7 @@ def _note(words: Pointer, count: int, rows: int, label: int) -> int:
 
 @inner_kernel
 def _take_row(words: Pointer, k: int, n_kept: int) -> tuple[int, int, int, int]:
-    """The first row of word k, its leaf and its node. The other rows are kept for the next round, and counted."""
+    """The first row of word k, its leaf and its node. The rest is kept for the next round, and counted."""
     rows, label = words[2 * k], words[2 * k + 1]
     row = (label & _WORDS - 1) << 6 | trailing_zeros(rows)
     return row, label >> 32, (label & 2**32 - 1) // _WORDS, _note(words, n_kept, rows & rows - 1, label)

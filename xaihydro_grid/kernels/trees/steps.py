@@ -67,7 +67,9 @@ def sum_steps(trees: Trees, paths: Paths, first: Array, codes: Array, values: Ar
     padded[:, :n_values] = values
     once, twice, failing = word_rows(3 * n_depths).reshape(3, n_depths, FLAGS)
     feature, failing_values = np.empty((2, n_depths), np.int64)
-    path = _Path(once, twice, feature, failing, failing_values, np.zeros((n_depths, paths.width.max()), np.int64))
+    path = _Path(
+        once, twice, feature, failing, failing_values, np.zeros((n_depths, paths.width.max()), np.int64)
+    )
     once[0] = twice[0] = 0
     sets = word_rows(first[-1]), word_rows(first_step[-1])
     _add_steps(trees, paths, first, first_step, codes, padded.reshape(-1, FLAGS), upper, *sets, path, result)

@@ -1,4 +1,4 @@
-"""What our two regressors share: scikit-learn's interface, and growing several models from one set of rows."""
+"""What our two regressors share: scikit-learn's interface, and growing many models from one table."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,7 +52,7 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
         Rows of weight zero are left out. Small whole weights, from 1 up, count as repeated rows; of any
         others only the ratios matter.
         """
-        # Reading a table takes scikit-learn as long as a small forest takes to grow, and `grow` checks its values.
+        # scikit-learn's checks take a sixth of a small fit, and `grow` checks the values itself.
         is_plain = _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y)
         X, y = validate_data(self, X, y, skip_check_array=is_plain, y_numeric=True, **_READ)
         target, weights = np.asarray(y, float), None
@@ -74,8 +74,8 @@ class GrownTrees(RegressorMixin, BaseEstimator, ABC):
     ) -> list[TreeSum]:
         """Grow several models from rows that are sorted or binned once, and leave the estimator as it is.
 
-        Each vector of ``counts`` says how often one model takes each row. The target of a row that it does not
-        take has no effect on it. ``weights`` are above zero, and only their ratios matter.
+        Each vector of ``counts`` says how often one model takes each row. The target of a row that it does
+        not take has no effect on it. ``weights`` are above zero, and only their ratios matter.
         """
         self.check_parameters(features)
         if len(rows) > MAX_ROWS:

@@ -85,7 +85,8 @@ def count_failures(
 ) -> None:
     """Count the rows with codes from ``low`` to ``high`` by the conditions that they fail.
 
-    Rows take turns among four tables so far ``apart``, as neighbours often fail alike and would wait for each other.
+    Rows take turns among four tables so far ``apart``, as neighbours often fail alike and would wait for
+    each other.
     """
     order, failed = after(rows.order, feature * rows.line), after(rows.failed, depth * rows.line)
     start, stop = places_of(rows, feature, low, high)

@@ -26,8 +26,11 @@ def tabulate_step(depth: int, n_sets: int, worth: float, scratch: Scratch) -> No
 def _join(
     memory: Pointer, half: int, large: int, small: int, step: int, failed: int, met: int, more: int
 ) -> None:
-    """From a table of each side and of the step, write those of the rows that fail the node's condition and of
-    those on the large side, and what those on the small side get more."""
+    """Join a table of each side and of the step.
+
+    Writes the tables of the rows that fail the node's condition and of those on the large side, and what
+    those on the small side get more.
+    """
     for at in range(0, half, WIDTH):
         large_failed, large_met = load(memory, large + at), load(memory, large + half + at)
         small_failed = load(memory, small + at) + load(memory, step + at)
