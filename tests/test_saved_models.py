@@ -54,6 +54,10 @@ def reopened(model, folder, **options):
 
 WRAPPED = {
     "forest": lambda: ensemble.RandomForestRegressor(3, random_state=0).fit(ROWS, TARGET),
+    "our forest": lambda: xg.RandomForest(3, random_state=0).fit(ROWS, TARGET),
+    "ours in a black box": lambda: ensemble.VotingRegressor(
+        [("forest", xg.RandomForest(2, random_state=0)), ("boosted", xg.BoostedTrees(3))]
+    ).fit(ROWS, TARGET),
     "no NaN": lambda: ensemble.GradientBoostingRegressor(n_estimators=3).fit(ROWS, TARGET),
     "categories": lambda: ensemble.HistGradientBoostingRegressor(max_iter=4).fit(FRAME, TARGET),
     "log link": lambda: xgboost.XGBRegressor(n_estimators=3, objective="count:poisson").fit(ROWS, TARGET),
@@ -167,6 +171,14 @@ def test_a_scikit_learn_tree_that_leads_outside_is_refused():
     estimator.estimators_[1].tree_.children_right[0] = 10**6
     with pytest.raises(TypeError, match="leads outside"):
         dump_estimator(estimator, ())
+
+
+def test_our_own_trees_are_checked_inside_a_black_box():
+    estimator = WRAPPED["ours in a black box"]()
+    estimator.estimators_[0].trees_.trees.nodes["feature"][0] = 10**6
+    record = to_record(xg.wrap(estimator).cells.item().fitted)
+    with pytest.raises(ValueError, match="unknown feature"):
+        from_record(record, 3)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import special
@@ -59,11 +59,11 @@ class TreeSum(Predictor):
     def _leaves_a_tree(self) -> float:
         return len(self.trees.nodes) / (len(self.trees.starts) - 1) / 2
 
-    @property
+    @cached_property
     def _most_leaves(self) -> int:
         return int((self.trees.starts[1:] - self.trees.starts[:-1]).max()) // 2 + 1
 
-    @property
+    @cached_property
     def _first_codes(self) -> Array:
         """Where each feature's codes start when all are numbered through, and then their number."""
         return self.coding.starts + 2 * np.arange(len(self.coding.starts))

@@ -172,6 +172,7 @@ class _Reader:
         for part in [part for part in parts_of(estimator) if isinstance(part, TreeSum)]:
             writer = _Writer(())  # our own trees inside it pass the checks of any others
             entry, reader = writer.trees(part), _Reader(bytes(writer.body), len(part.coding.missing), ())
+            vars(part).clear()
             vars(part).update(vars(reader.trees(entry)))
         return estimator
 
