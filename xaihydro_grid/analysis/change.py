@@ -17,6 +17,7 @@ from ..methods.shap import SHAP
 from .fields import along, labelled, require_dim, whole
 
 _MEMBER_NAMES = {"member", "member_id", "realization", "ensemble", "ens", "number", "model", "source_id"}
+_BATCHES = 8
 _ROUNDING = 1e-6  # of a driver's typical effect: a smaller mean has no meaningful sign
 
 
@@ -28,6 +29,8 @@ class Change(SHAP):
         shap = super().outputs(setup)[0]
         drivers = {"driver": list(dict.fromkeys(setup.drivers))}
         beyond = "share of rows outside the reference range"
+        title = "standard error of the contribution"
+        error = Output("contribution_se", ("driver",), title, shap.units, drivers, role="error")
         return [
             Output(
                 "contribution",
@@ -42,6 +45,7 @@ class Change(SHAP):
             Output("reference_mean", (), "mean prediction for the reference", shap.units),
             Output("outside", ("driver",), beyond, "1", drivers),
             Output("outside_any", (), f"{beyond} of any driver", "1"),
+            *[error] * (shap.attrs["estimate"] == "sampled"),
         ]
 
     def __call__(self, cell: Cell) -> Result:
@@ -49,19 +53,39 @@ class Change(SHAP):
         assert reference is not None
         # The mean of the folds answers for all rows: differences between folds would pass for change.
         unseen = replace(setup, training_positions=np.full(setup.n_times, -1))
-        result: Any = super().__call__(replace(cell, setup=unseen))
         belongs = np.array(setup.drivers)[:, None] == list(dict.fromkeys(setup.drivers))
+        result, error = self._explained(replace(cell, setup=unseen), belongs)
         effects = result["shap"].astype("f8") @ belongs
         mean = effects.mean(axis=0)
         lowest, highest = np.fmin.reduce(reference), np.fmax.reduce(reference)
         outside = (np.less(cell.X, lowest) | np.greater(cell.X, highest)) @ belongs
         return {
             "contribution": np.where(abs(mean) > _ROUNDING * abs(effects).mean(axis=0), mean, 0),
+            "contribution_se": error,
             "change": np.mean(result["prediction"] - result["shap_base"]),
             "reference_mean": np.mean(result["shap_base"]),
             "outside": outside.mean(axis=0),
             "outside_any": outside.any(axis=1).mean(),
         }
+
+    def _explained(self, cell: Cell, belongs: Array) -> tuple[Any, Array]:
+        """The rows' SHAP values, in any order, and the standard error of each driver's mean.
+
+        The rows of one run share their sample, so their errors do not average out. Each batch of rows is
+        therefore run twice, on independent samples of half the size, whose difference shows the error.
+        """
+        attrs = SHAP.outputs(self, cell.setup)[0].attrs
+        if attrs["estimate"] != "sampled":
+            return super().__call__(cell), np.zeros(belongs.shape[1])
+        half, n_rows = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // 2))), len(cell.X)
+        batches = [cell.only(np.arange(n_rows) % _BATCHES == k) for k in range(min(_BATCHES, n_rows))]
+        runs: list[list[Any]] = [
+            [SHAP.__call__(half, replace(batch, key=(*cell.key, k, run))) for k, batch in enumerate(batches)]
+            for run in range(2)
+        ]
+        gaps = [(a["shap"] - b["shap"]).sum(axis=0) @ belongs for a, b in zip(*runs, strict=True)]
+        joined = {key: np.concatenate([part[key] for run in runs for part in run]) for key in runs[0][0]}
+        return joined, np.linalg.norm(gaps, axis=0) / (2 * n_rows)
 
     def joins_cells(self, setup: Setup) -> bool:
         return False
@@ -111,7 +135,8 @@ def attribute_change(
     -------
     xarray.Dataset
         ``contribution(..., driver)``, which sums to ``change``; ``reference_mean``; ``outside(..., driver)``
-        and ``outside_any``, the share of scenario rows beyond the reference's range; and ``status``. For an
+        and ``outside_any``, the share of scenario rows beyond the reference's range; and ``status``. Where
+        SHAP values are sampled, ``contribution_se`` is the standard error that this leaves. For an
         ensemble also ``agreement``, the share of members whose contributions have the commoner sign, and
         ``agreement_chance``, how often random signs would agree at least as well.
     """

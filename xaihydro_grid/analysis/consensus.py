@@ -7,8 +7,9 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..labels.axes import Labelled
-from .drivers import dominant_driver
-from .fields import along, categories, flags, labelled, require_dim, whole
+from ..labels.drivers import as_driver_map
+from .drivers import leaders_of
+from .fields import along, categories, labelled, require_dim, whole
 
 
 def _vote(codes: Array, classes: Array) -> tuple[Array, Array]:
@@ -23,7 +24,8 @@ def consensus(leading: Labelled, dim: Hashable = "replicate") -> xr.DataArray:
     Parameters
     ----------
     leading : xarray.DataArray or xarray.Dataset
-        The result of :func:`dominant_driver`, or anything that it accepts.
+        The result of :func:`dominant_driver`, or anything that it accepts. Runs that were joined along
+        ``dim`` may each have had their own drivers.
     dim : str
         The dimension to compare along.
 
@@ -33,14 +35,15 @@ def consensus(leading: Labelled, dim: Hashable = "replicate") -> xr.DataArray:
         Codes, as from :func:`dominant_driver`; a tie goes to the first driver. The coordinate ``agreement``
         is the share of those with a result that name it.
     """
-    if not (isinstance(leading, xr.DataArray) and categories(leading)):
-        leading = dominant_driver(leading)
+    leading = leaders_of(leading)
     require_dim(leading, dim)
     classes = categories(leading)
     code, share = along(
         _vote, whole(leading, dim), dim=dim, dtypes=["f4", "f4"], classes=np.array(list(classes.values()))
     )
-    code = labelled(code, leading, "consensus", long_name="commonest dominant driver", **flags(list(classes)))
+    code = as_driver_map(
+        labelled(code, leading, "consensus", long_name="commonest dominant driver"), list(classes)
+    )
     return code.assign_coords(
         agreement=(code.dims, share.data, {"units": "1", "long_name": f"agreement along {dim}"})
     )

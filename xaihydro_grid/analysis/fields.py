@@ -1,7 +1,5 @@
 """What the analyses share: taking fields from a cube, working along one axis, and labelling a result."""
 
-import json
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -73,16 +71,6 @@ def labelled(result: xr.DataArray, source: xr.DataArray, name: Hashable, **attrs
     result.attrs = {key: value for key, value in attrs.items() if value is not None}
     result.encoding = {}
     return result
-
-
-def flags(names: Sequence[str]) -> dict[str, Any]:
-    """The attributes of codes that count through ``names``. JSON keeps the characters that CF forbids."""
-    return {
-        "units": None,
-        "flag_values": np.arange(len(names), dtype="f4"),
-        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in names),
-        "categories": json.dumps(list(names)),
-    }
 
 
 def require_dim(data: xr.DataArray, dim: Hashable) -> None:

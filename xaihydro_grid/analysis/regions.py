@@ -12,9 +12,10 @@ import xarray as xr
 from ..labels.area import cell_weights
 from ..labels.axes import Data, Labelled
 from ..labels.cf import labelled_as_meant
+from ..labels.drivers import NAMES
 from ..labels.masks import on_labels
 from ..labels.places import placed_dims
-from .drivers import dominant_driver
+from .drivers import leaders_of
 from .fields import amounts, categories, labelled
 
 
@@ -142,10 +143,10 @@ def driver_area(
     xarray.DataArray
         ``(..., driver)``, summing to 1, with the coordinate ``coverage``.
     """
-    leading = data if isinstance(data, xr.DataArray) and categories(data) else dominant_driver(data)
+    leading = leaders_of(data)
     classes = categories(leading)
     codes = xr.DataArray(list(classes.values()), coords={"driver": np.array(list(classes), object)})
-    leads = (leading == codes).where(leading.notnull())
+    leads = (leading == codes).where(leading.notnull()).drop_vars(NAMES, errors="ignore")
     shares = regional_mean(leads, regions, area=cell_weights(data, area), land_fraction=land_fraction)
     return labelled(
         shares, leading, "area_share", units="1", long_name="share of area led", grid_mapping=None

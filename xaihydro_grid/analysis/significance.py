@@ -8,9 +8,10 @@ from scipy import stats
 
 from ..kernels.jit import Array
 from ..labels import axes
+from ..labels.drivers import flags
 from ..labels.places import placed_dims
 from ..labels.roles import with_usual_names
-from .fields import field, flags, labelled, require_dim, whole
+from .fields import field, labelled, require_dim, whole
 
 _TESTED = ("permutation_importance", "importance")
 _NOT_PLACES = {"feature", "driver", "measure", "season", "month", "hour"}
@@ -83,5 +84,6 @@ def significant(
         source,
         "significant",
         long_name=f"significant at a false discovery rate of {alpha:g}",
+        units=None,
         **flags(["not significant", "significant"]),
     )

@@ -10,13 +10,17 @@ from scipy import special, stats
 from ..grid.blocks import join_time
 from ..kernels.jit import Array
 from ..labels import axes
+from ..labels.phases import timing_of
 from .composites import group_means
 from .fields import along, field, labelled, periods_of, title
 from .slopes import FEW_POINTS, short_slopes, theil_sen
 
-_COMPLETE = 0.95  # of a cell's usual year: with less, the seasonal cycle would pass for change
+_COMPLETE = 0.8  # of a cell's usual year: the mean of less would be too noisy
 _MIN_YEARS = 3
 _MIN_YEARS_TESTED = 8
+#: About a fitted line, n years show too little memory, and least of all where they seem to have a trend.
+#: Adding this over n, up to a limit, holds the test's level up to a lag-1 autocorrelation of 0.8.
+_HIDDEN_MEMORY, _MOST_HIDDEN = 6.4, 0.57
 
 
 def _per(units: str, other: str) -> str:
@@ -99,30 +103,50 @@ def _mann_kendall(years: Array, values: Array, slope: float) -> float:
     if rest.std() > 1e-5 * values.std():  # else it is only rounding
         adjacent = np.diff(years) < 1.5 * np.median(np.diff(years))
         lagged = np.mean((rest[1:] * rest[:-1])[adjacent]) * (n - 1) / (rest @ rest)
-        # Removing a mean and a slope lowers the sample autocorrelation by about (2 + 4ρ) / n.
-        memory = np.clip((n * lagged + 2) / (n - 4), 0, 0.95)
+        # Near 1, even a series that rises every year would not pass.
+        memory = np.clip(lagged + min(_HIDDEN_MEMORY / n, _MOST_HIDDEN), 0, np.clip(1 - 8 / n, 0.8, 0.95))
         score *= np.sqrt((1 - memory) / (1 + memory))
     return special.erfc(score)
 
 
-def _trends(values: Array, years: Array) -> tuple[Array, Array]:
+def _levels(values: Array, years: Array, phases: Array, means: Array) -> Array:
+    """Each year's level: its mean if all have the same phases, and else from fitting years and phases."""
+    shape = len(means), phases.max() + 1
+    places = np.ravel_multi_index((years, phases), shape)
+    counts = np.bincount(places, minlength=math.prod(shape)).reshape(shape)
+    if ((counts > 0) == counts.any(axis=0)).all():
+        return means
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    values = values - values[0]  # exactly zero for a constant
+    # The normal equations, with the phases eliminated. They leave the common level open.
+    rises = np.bincount(years, values) - shares @ np.bincount(phases, values)
+    levels = np.linalg.lstsq(np.diag(counts.sum(axis=1)) - shares @ counts.T, rises, 1e-9)[0]
+    return np.where(abs(levels) > 1e-10 * np.ptp(values), levels, 0)
+
+
+def _trends(values: Array, years: Array, phases: Array) -> tuple[Array, Array]:
     means, counts = group_means(values, years)
-    years = np.unique(years).astype("f8")
+    years, year_of = np.unique(years.astype("f8"), return_inverse=True)
     slope, p = np.full(values.shape[:-1], np.nan), np.full(values.shape[:-1], np.nan)
     for cell in map(tuple, np.argwhere(np.count_nonzero(counts, axis=-1) >= _MIN_YEARS)):
         count = counts[cell]
         kept = count >= _COMPLETE * np.median(count[count > 0])
         if kept.sum() >= _MIN_YEARS:
-            slope[cell] = theil_sen(years[kept], means[cell][kept])
-            p[cell] = _mann_kendall(years[kept], means[cell][kept], slope[cell])
+            levels, rows = means[cell][kept], kept[year_of] & np.isfinite(values[cell])
+            if phases.any():
+                numbers = kept.cumsum()[year_of[rows]] - 1
+                levels = _levels(values[cell][rows].astype("f8"), numbers, phases[rows], levels)
+            slope[cell] = theil_sen(years[kept], levels)
+            p[cell] = _mann_kendall(years[kept], levels, slope[cell])
     return slope, p
 
 
 def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
     """Sen's slope of annual means, with a Mann–Kendall test that allows for autocorrelation.
 
-    The test's variance is multiplied by (1 + ρ) / (1 − ρ), where ρ is the bias-corrected lag-1
-    autocorrelation about the trend. A year with under 95% of the cell's usual data is left out.
+    The test's variance is multiplied by (1 + ρ) / (1 − ρ), where ρ is the lag-1 autocorrelation about the
+    trend, raised by what a short record hides. Gaps are allowed for by fitting the years together with the
+    seasonal cycle, and a year with under 80% of the cell's usual data is left out.
 
     Parameters
     ----------
@@ -147,7 +171,13 @@ def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
             f"A trend needs at least {_MIN_YEARS} years, and {time!r} has {np.unique(years).size}. "
             "Use a longer record."
         )
-    slope, p = along(_trends, join_time(values, time), dim=time, dtypes=["f8", "f8"], years=years)
+    phases = np.zeros(len(years), int)
+    if dated:
+        order = np.argsort(values[time].values)
+        phases[order] = timing_of(values[time][order]).phases
+    slope, p = along(
+        _trends, join_time(values, time), dim=time, dtypes=["f8", "f8"], years=years, phases=phases
+    )
     step = "year" if dated else axes.units(values[time]).strip().partition(" ")[0]
     units = axes.units(values)
     if step not in ("", "1"):

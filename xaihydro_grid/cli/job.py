@@ -53,6 +53,7 @@ class Predictors(Settings):
     detrend: bool | Several[str] = False
     #: The period that anomalies refer to, the target's too.
     baseline: Period | None = None
+    drivers: dict[str, Several[str]] = Field(default_factory=dict)
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -67,7 +68,7 @@ class Predictors(Settings):
                 f"Lag 0 of {idle[0]!r} is the variable itself. List it under 'variables' instead."
             )
         require_known(self.rolling, self.variables, "predictor in rolling")
-        for chosen in (self.anomalies, self.detrend):
+        for chosen in (self.anomalies, self.detrend, *self.drivers.values()):
             require_known(() if isinstance(chosen, bool) else chosen, self.names, "predictor")
         return self
 

@@ -105,7 +105,7 @@ def _baseline(job: Job) -> slice | None:
 
 def _predictors(job: Job, variables: Variables) -> xr.DataArray:
     wanted = job.predictors
-    options = wanted.given("lags", "rolling", "anomalies", "detrend")
+    options = wanted.given("lags", "rolling", "anomalies", "detrend", "drivers")
     options["baseline"] = _baseline(job) if wanted.anomalies else None
     X = xg.predictors({name: variables[name] for name in wanted.names}, **options, dim=job.dim)
     if only_lagged := set(wanted.lags) - set(wanted.variables):

@@ -17,9 +17,11 @@ import xaihydro_grid as xg
 
 from ..grid.cells import recorded_seed
 from ..grid.designs import REPLICATE
+from ..grid.provenance import read_provenance
 from ..grid.status import Status
 from ..labels import axes
 from ..labels.places import map_dims
+from ..reporting.cautions import lost_season
 from ..reporting.designs import STABLE
 from ..reporting.page import check_report_path
 from ..reporting.parts import counted
@@ -62,6 +64,9 @@ def run_job(
         xg.save(cube, output, overwrite=overwrite, resume=resume, progress=True)
     with xg.open_cube(output) as saved:
         click.echo(f"Wrote {output} in {duration(time.monotonic() - started)}: {_outcome(saved)}.")
+        skill = saved.get("record_skill", saved.get("skill"))
+        if skill is not None and (note := lost_season(skill.compute(), read_provenance(saved))):
+            click.echo(note)
         for product, make in products.items():
             try:
                 product.unlink(missing_ok=True)  # it shows an earlier cube

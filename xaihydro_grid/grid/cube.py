@@ -11,7 +11,8 @@ from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.periods import lasting_encoding
 from ..labels.places import mapping_of
-from ..labels.time import clock_of, doubt_about, months, recognise, steps_per_year, time_steps
+from ..labels.time import clock_of, doubt_about, months, steps_per_year, time_steps
+from ..labels.phases import timing_of
 from ..methods.base import GridSample, Method, Output
 from ..methods.cell import Setup
 from . import outputs as declared
@@ -49,7 +50,9 @@ def build_cube(
     inputs = model.arrange(inputs) if model else inputs
     regions = regions_of(per, inputs)
     scope = "region" if regions else per
-    setup, clock, y = _setup(model, inputs, scope != "cell"), clock_of(inputs.X[inputs.time]), inputs.y
+    masks = tuple(_mask(mask, inputs) for mask in where)
+    setup = _setup(model, inputs, scope != "cell", any(inputs.time in mask.dims for mask in masks))
+    clock, y = clock_of(inputs.X[inputs.time]), inputs.y
     rules = RowRules(
         setup.features, "y" if y is None else str(y.name or "y"), missing, min_samples, inputs.vetted
     )
@@ -77,12 +80,12 @@ def build_cube(
             setup, tasks, rules, seed, slots, model and model.target_class, clock if explains else None
         )
 
-    job = explanation(lambda output: output.per_row or scope == "cell", {})
-    given, blocks = _given(job, model, inputs, methods, tuple(_mask(mask, inputs) for mask in where), sources)
+    job = explanation(lambda output: output.per_row or output.of_record or scope == "cell", {})
+    given, blocks = _given(job, model, inputs, methods, masks, sources)
     variables = _per_cell(job, given, blocks, inputs.time)
     if (
         scope != "cell"
-        and (regional := explanation(lambda output: not output.per_row, declared.row_counts())).tasks
+        and (regional := explanation(lambda o: not (o.per_row or o.of_record), declared.row_counts())).tasks
     ):
         variables |= regional_statistics(
             regional, blocks, given, inputs, regions, bool(model and model.is_per_cell)
@@ -153,9 +156,10 @@ def _per_cell(job: Explanation, given: Given, blocks: Blocks, time: Hashable) ->
     return variables
 
 
-def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool) -> Setup:
+def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool, selects_times: bool) -> Setup:
     time, X = inputs.X[inputs.time], inputs.X
-    trained = model.times if model else None
+    positions, validation = model.recognise(time) if model else (np.full(time.size, -1), None)
+    in_sample = {"in sample": (positions >= 0) | (positions < 0).all(), "unrecognised": positions < 0}
     target_units = model.units if model and model.units else "" if inputs.y is None else axes.units(inputs.y)
     return Setup(
         features=tuple(axes.features(X)),
@@ -167,10 +171,13 @@ def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool) -> Setup:
         steps=time_steps(time),
         months=months(time),
         steps_per_year=steps_per_year(time),
-        training_positions=np.full(time.size, -1) if trained is None else recognise(time, trained)[0],
+        timing=timing_of(time),
+        training_positions=positions,
         can_relearn=bool(model and model.refit),
         windows=_windows(model, time) if model else None,
         pools_cells=pools_cells,
+        selects_times=selects_times,
+        in_sample=in_sample.get(validation or ""),
     )
 
 

@@ -203,6 +203,7 @@ class BlockWork:
                     reference,
                     is_shared,
                     relearned,
+                    record_y=cell.record.target,
                 )
             )
             served.append(cell)
@@ -226,7 +227,7 @@ class BlockWork:
                 raise ValueError(f"{key!r} has the shape {np.shape(values)}, but {expected} was declared.")
             if per_row:
                 self.outputs[output.name][prepared.index, times] = values
-            elif not prepared.fit_for_statistics:
+            elif not prepared.fit_for_statistics or (output.of_record and prepared.narrowed):
                 self.outputs[output.name][prepared.index] = values
 
     def _reference(self, reference: Reference, cell: Prepared) -> Array:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import xarray as xr
 
 from ..labels import axes
-from ..labels.time import label, recognise
+from ..labels.baselines import marked
+from ..labels.time import label
 from ..methods.base import Method
 from ..models.freezing import freeze
 from .cells import recorded_seed
@@ -92,6 +93,11 @@ def explain(
         per=per,
     )  # type: ignore[arg-type]
     time = inputs.X[inputs.time]
+    chosen = [
+        str(mask.attrs.get("long_name", "")) if mask.name == "event" else ""
+        for mask in masks
+        if mask.sizes.get(axes.time_of(mask, inputs.time), 0) > 1
+    ]
     name = model and model.provenance.get("target") if y is None else y.name
     cube.attrs = cube_attrs(
         {
@@ -107,13 +113,11 @@ def explain(
             "target": {
                 "name": name and str(name),
                 "units": (model and model.units) or ("" if y is None else axes.units(y)),
+                **({"baseline": marked(y)} if y is not None and marked(y) else {}),
             },
+            **({"where": chosen} if chosen else {}),
             "period": [label(time, 0), label(time, -1)],
-            **(
-                {}
-                if model is None or model.times is None
-                else {"validation": recognise(time, model.times)[1]}
-            ),
+            **({"validation": found} if model and (found := model.recognise(time)[1]) else {}),
             **(
                 {}
                 if isinstance(per, str) and per == "cell"

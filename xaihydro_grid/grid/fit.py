@@ -180,7 +180,7 @@ def fit(
         "1" if traits.classifier else axes.units(y),
         chosen,
         dict(zip(features, baselines(inputs.X), strict=False)),
-        times=time.reset_coords(drop=True) if n_folds or (bootstrap and not n_places) else None,
+        times=time.reset_coords(drop=True) if n_folds or not n_places else None,
         regions=layout.regions,
         places=layout.places,
         refit=partial(_train, replace(training, later=True), inputs, layout),

@@ -10,11 +10,13 @@ import xarray as xr
 from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.baselines import require_same_preparation, require_same_target
+from ..labels.time import recognise
 from ..labels.units import require_same_units
 from ..models.base import Traits
 from ..models.fitted import Fitted
 from .designs import REPLICATE
 from .inputs import Inputs
+from .provenance import holds_nothing_out
 from .status import Status
 
 REGION = "model_of_region"
@@ -50,7 +52,7 @@ class ModelGrid:
     target_class: Any = None
     #: What was removed from each feature before training, where that is known.
     feature_baselines: Mapping[str, str] = field(default_factory=dict)
-    #: The training times, where folds answer for them.
+    #: The training times, unless only places are held out.
     times: xr.DataArray | None = None
     #: Each cell's position along the dimension REGION of ``cells``, and its space fold; or -1.
     regions: xr.DataArray | None = None
@@ -63,6 +65,15 @@ class ModelGrid:
     @property
     def is_per_cell(self) -> bool:
         return self.provenance.get("per") == "cell"
+
+    def recognise(self, time: xr.DataArray) -> tuple[Array, str | None]:
+        """Each time's position among the training times, or -1; and what that makes of scores, if known."""
+        positions, validation = (
+            (np.full(time.size, -1), None) if self.times is None else recognise(time, self.times)
+        )
+        if validation != "unseen" and holds_nothing_out(self.provenance):
+            return positions, "in sample"
+        return positions, validation
 
     def arrange(self, inputs: Inputs) -> Inputs:
         """The inputs with the model's features, in its order. Refuses any that are not as in training."""

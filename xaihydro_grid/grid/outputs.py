@@ -143,5 +143,5 @@ def axis_labels(outputs: Sequence[Output], setup: Setup) -> dict[str, list[Any]]
 
 def attributes(output: Output, per: str) -> dict[str, Any]:
     units = {"units": output.units} if output.units else {}
-    kind = {"role": output.role, "per": "row" if output.per_row else per}
+    kind = {"role": output.role, "per": "row" if output.per_row else "cell" if output.of_record else per}
     return {"long_name": output.long_name, **units, **kind, **output.attrs}

@@ -16,6 +16,7 @@ from ..labels.align import align_variables
 from ..labels.cf import labelled_as_meant
 from ..labels.dates import written_dates
 from ..labels.missing import allows_extremes
+from ..labels.drivers import driver_of
 from ..labels.series import STATISTICS, Seasons, departures, lagged, rolled
 from ..labels.time import step_of, time_steps
 from .blocks import Block, Blocks
@@ -71,6 +72,7 @@ def predictors(
     anomalies: Names = False,
     detrend: Names = False,
     baseline: slice | None = None,
+    drivers: Mapping[str, str | Sequence[str]] | None = None,
     dim: Hashable | None = None,
 ) -> xr.DataArray:
     """Stack variables, their lags and their rolling windows into one array of features.
@@ -90,6 +92,9 @@ def predictors(
         before lags and windows are taken. See `anomalies`.
     baseline : slice, optional
         The period that anomalies refer to, such as ``slice("1991", "2020")``. By default the whole record.
+    drivers : dict, optional
+        ``{"radiation": ["rsds", "rlds"]}`` makes those variables, with their lags and windows, one driver.
+        Any other variable is a driver by itself.
     dim : str, optional
         The time dimension, where metadata does not tell it.
 
@@ -146,7 +151,7 @@ def predictors(
     }
     coordinates |= {
         "feature": xr.Variable("feature", np.array([f.name for f in features], object)),
-        "driver": xr.Variable("feature", np.array([f.driver for f in features], object)),
+        "driver": xr.Variable("feature", driver_of([f.driver for f in features], drivers)),
         "feature_units": xr.Variable(
             "feature", np.array([axes.units(arrays[f.driver]) for f in features], object)
         ),
@@ -172,7 +177,8 @@ def anomalies(
     """A variable, such as the target, less its seasonal cycle or its trend.
 
     The cycle is each cell's mean for the calendar month, or for daily and finer data its mean over the 31
-    days around the date, at that hour. A trend is fitted together with it.
+    days around the date, at that hour. Where those days are known on one side only, as in a
+    record of springs, it is read from a line through them. A trend is fitted together with it.
 
     Parameters
     ----------

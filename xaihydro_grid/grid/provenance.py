@@ -43,6 +43,13 @@ def read_provenance(cube: xr.Dataset) -> dict[str, Any]:
     return json.loads(cube.attrs["provenance"])
 
 
+def holds_nothing_out(model: Mapping[str, Any]) -> bool:
+    """Whether a model's provenance is that of a fit without folds or a bootstrap."""
+    return model.get("per") in ("cell", "grid", "region") and not any(
+        map(model.get, ("cv", "space", "bootstrap"))
+    )
+
+
 def describe_method(method: Method) -> dict[str, Any]:
     options = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
     renamed = {"named": method.new_name} if method.new_name else {}

@@ -1,5 +1,6 @@
 """Statistics over the rows of a region or of the grid, with errors that allow for dependence among them."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from .outputs import ROWS_AVAILABLE, ROWS_USED
 MAX_ROWS = 250_000
 _BACKGROUND_ROWS = 1000
 _FAN_IN = 8
+_BUNDLE_ROWS, _TIME_BITS = 24, np.uint64(24)
 
 
 class Grouped(NamedTuple):
@@ -90,10 +92,13 @@ def _sample_block(options: tuple[Explanation, bool], block: Block[Grouped]) -> d
     work = BlockWork(job, given, {})
     found: dict[int, list[_Sample]] = {}
     salt = np.random.default_rng(job.seed).integers(2**64, dtype=np.uint64)
+    bundles = _bundles(job.setup.timing.phases) * np.uint64(not whole_cells)
     for index in np.flatnonzero(work.chosen.any(axis=1) & (groups >= 0)).tolist():
         series = work.prepare(index, None).chosen
         n, key = len(series.times), np.uint64(work.keys[index])
-        lots = pd.util.hash_array((key ^ salt) + series.times.astype(np.uint64) * np.uint64(not whole_cells))
+        lots = pd.util.hash_array((key ^ salt) + bundles[series.times])
+        if not whole_cells:  # so that the last bundle can be cut
+            lots = lots >> _TIME_BITS << _TIME_BITS | series.times.astype(np.uint64)
         models = np.empty(1, object)
         models[0] = tuple(each[index] for each in given.models)
         found.setdefault(int(groups[index]), []).append(
@@ -109,6 +114,11 @@ def _sample_block(options: tuple[Explanation, bool], block: Block[Grouped]) -> d
             )
         )
     return {group: _merge(*((each, len(each.lots)) for each in cells)) for group, cells in found.items()}  # type: ignore[misc]
+
+
+def _bundles(phases: Array) -> Array:
+    """The times of a cell that are drawn together: some phases in all years, as a test compares years."""
+    return (phases // math.ceil(_BUNDLE_ROWS * (phases.max() + 1) / len(phases))).astype(np.uint64)
 
 
 def _own(part: Array, group: int) -> tuple[_Sample, int] | None:
@@ -141,7 +151,7 @@ def _statistics(job: Explanation, drawn: tuple[_Sample, int] | None) -> dict[str
     results[ROWS_USED][...] = len(region.X)
     results[ROWS_AVAILABLE] += len(region.X)
     for task in job.tasks:
-        cell = _part(region, np.isfinite(region.target)) if task.method.needs_target else region
+        cell = region.only(np.isfinite(region.target)) if task.method.needs_target else region
         if not job.rules.status(cell.y if task.method.needs_target else None, len(cell.X)):
             results |= _with_errors(task, replace(cell, key=(job.seed, task.stream)))
     return results
@@ -167,9 +177,9 @@ def _region(job: Explanation, sample: _Sample) -> Cell:
     background = np.argsort(pd.util.hash_array(sample.lots + sample.times.astype(np.uint64)), kind="stable")[
         :_BACKGROUND_ROWS
     ]
-    places = np.nan_to_num(sample.points)
+    places, cells = np.nan_to_num(sample.points), np.unique(sample.keys, return_inverse=True)[1]
     if not places.any():  # without positions, each cell is a place of its own
-        places = np.unique(sample.keys, return_inverse=True)[1][:, None].astype(float)
+        places = cells[:, None].astype(float)
     return Cell(
         job.setup,
         sample.rows,
@@ -180,30 +190,13 @@ def _region(job: Explanation, sample: _Sample) -> Cell:
         joined[0] if joined else None,
         (),
         relearned=joined[1:],
-        pooled=Pooled(compact_groups(places, JACKKNIFE_GROUPS) if keep.any() else owners, sample.rows),
+        pooled=Pooled(compact_groups(places, JACKKNIFE_GROUPS) if keep.any() else owners, cells, sample.rows),
     )
 
 
 def _answered(job: Explanation, fitted: Fitted, times: Array) -> Array:
     assert job.clock is not None
     return job.clock.within(fitted.season, times) & fitted.answers(job.setup.when(times))
-
-
-def _part(cell: Cell, keep: Array) -> Cell:
-    assert cell.pooled is not None
-
-    def narrowed(models: Any) -> Any:
-        return models and replace(models, owners=models.owners[keep])
-
-    return replace(
-        cell,
-        X=cell.X[keep],
-        y=cell.target[keep],
-        times=cell.times[keep],
-        fitted=narrowed(cell.fitted),
-        relearned=list(map(narrowed, cell.relearned)),
-        pooled=cell.pooled._replace(places=cell.pooled.places[keep]),
-    )
 
 
 def _with_errors(task: Task, cell: Cell) -> dict[str, Array]:
@@ -215,7 +208,7 @@ def _with_errors(task: Task, cell: Cell) -> dict[str, Array]:
         variances = []
         for groups in cell.jackknife_groups():
             without = [
-                task.method(_part(cell, groups != k))[error.removesuffix("_se")]
+                task.method(cell.only(groups != k))[error.removesuffix("_se")]
                 for k in range(groups.max() + 1)
             ]
             variances.append(groups.max() * np.array(without).var(axis=0))

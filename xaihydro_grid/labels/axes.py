@@ -129,9 +129,13 @@ def as_text(labels: Iterable[object]) -> list[str]:
 
 def feature_labels(data: Labelled, name: str, default: list[str]) -> list[str]:
     """A text coordinate on the feature axis, as a list. ``chunk`` makes even these few labels lazy."""
-    if name in data.coords and data[name].dims == ("feature",):
-        return as_text(data[name].variable.compute(scheduler="synchronous").values)
-    return default
+    if name not in data.coords or "feature" not in data[name].dims:
+        return default
+    labels = data[name].variable.compute(scheduler="synchronous").transpose("feature", ...)
+    # Runs that were joined each have a label, or none for a feature that they lack.
+    shape = labels.shape[0], -1
+    known = labels.notnull().values.reshape(shape).argmax(axis=1)
+    return as_text(labels.values.reshape(shape)[np.arange(len(known)), known])
 
 
 def features(data: Labelled) -> list[str]:
@@ -139,11 +143,11 @@ def features(data: Labelled) -> list[str]:
 
 
 def drivers(data: Labelled) -> list[str]:
-    """The variable that each feature was made from.
+    """The driver that each feature belongs to: by default, the variable that it was made from.
 
-    A cube that has a ``driver`` axis of its own keeps these labels as ``feature_driver``.
+    A cube that has a ``driver`` axis of its own keeps these labels as ``feature_driver``, until relabelled.
     """
-    return feature_labels(data, "feature_driver", feature_labels(data, "driver", features(data)))
+    return feature_labels(data, "driver", feature_labels(data, "feature_driver", features(data)))
 
 
 def feature_units(data: Labelled) -> list[str]:

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 
 import xarray as xr
 
+from .drivers import with_driver_axis
+
 #: The roles whose values can be averaged over cells or times.
 AMOUNTS = ("amount", "attribution")
 #: The values of the attribute ``per`` on statistics over many cells.
@@ -41,7 +43,11 @@ def is_per_row(variable: xr.DataArray) -> bool:
 
 
 def with_usual_names(cube: xr.Dataset) -> xr.Dataset:
-    """Undo ``name=`` for each method whose usual names are free, so that analyses and figures find it."""
+    """Undo ``name=`` for each method whose usual names are free, so that analyses and figures find it.
+
+    A ``driver`` axis that lost its labels to a relabelling gets them back.
+    """
+    cube = with_driver_axis(cube)
     renamed: dict[Hashable, dict[str, str]] = {}
     for name, variable in cube.data_vars.items():
         if "usual_names" in variable.attrs and name in (names := json.loads(variable.attrs["usual_names"])):

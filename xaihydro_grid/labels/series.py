@@ -12,6 +12,8 @@ from .time import hours, months, step_of
 STATISTICS = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
 #: A day's climatology also takes in this many days on each side, as few years make single days noisy.
 _NEIGHBOURING_DAYS = 15
+#: In days. The leap day alone never moves their centre so far.
+_OFF_CENTRE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Seasons:
     #: Each time's group, such as its calendar month, and the groups that are pooled with each group.
     group: Array
     neighbours: sparse.csr_array
+    #: The days from each group to each of those, if the groups are days.
+    offsets: sparse.csr_array | None = None
 
     @classmethod
     def of(cls, time: xr.DataArray) -> "Seasons":
@@ -30,12 +34,12 @@ class Seasons:
         if step is None or step.unit == "month":
             return cls(month - 1, sparse.eye_array(12, format="csr"))
         n_days = int(time.dt.days_in_year.max())
-        apart = np.abs(np.arange(n_days)[:, None] - np.arange(n_days))
-        days = sparse.csr_array(np.minimum(apart, n_days - apart) <= _NEIGHBOURING_DAYS, dtype=float)
+        ahead = (np.arange(n_days) - np.arange(n_days)[:, None] + n_days // 2) % n_days - n_days // 2
+        days = sparse.csr_array(np.abs(ahead) <= _NEIGHBOURING_DAYS, dtype=float)
         hour = hours(time)
         return cls(
             hour * n_days + time.dt.dayofyear.values - 1,
-            sparse.block_diag([days] * (hour.max() + 1), "csr"),
+            *(sparse.block_diag([each] * (hour.max() + 1), "csr") for each in (days, days * ahead)),
         )
 
     @classmethod
@@ -52,10 +56,24 @@ class Seasons:
         )
         # Less a value of its own, a constant series gives exactly zero.
         values = np.subtract(values, np.fmin.reduce(values, axis=1, keepdims=True), dtype=float)
-        total, count = (
-            self.neighbours @ (members @ part.T) for part in (np.nan_to_num(values), ~np.isnan(values))
-        )
-        return values - (total / np.where(count > 0, count, np.nan)).T[:, self.group]
+        totals, counts = (members @ part.T for part in (np.nan_to_num(values), ~np.isnan(values)))
+        return values - self._climatology(totals, counts).T[:, self.group]
+
+    def _climatology(self, totals: Array, counts: Array) -> Array:
+        """Each group's mean with its neighbours. Where those lie to one side, a line through them serves.
+
+        That is so at the ends of a season, whose mean would be that of a week later or earlier.
+        """
+        count = self.neighbours @ counts
+        count = np.where(count > 0, count, np.nan)
+        mean = self.neighbours @ totals / count
+        if self.offsets is None:
+            return mean
+        centre = self.offsets @ counts / count
+        spread = self.offsets.power(2) @ counts / count - centre**2
+        # The floor keeps a line through a few days from being drawn far beyond them.
+        slope = (self.offsets @ totals / count - centre * mean) / np.fmax(spread, centre**2 / 4 + 1e-9)
+        return np.where(np.abs(centre) > _OFF_CENTRE, mean - slope * centre, mean)
 
 
 def departures(values: Array, steps: Array, seasons: Seasons, detrend: bool, baseline: Array) -> Array:

@@ -36,6 +36,8 @@ class Output:
         More attributes: strings and finite numbers.
     role : {"amount", "attribution", "curve", "error", "p-value", "order"}
         What kind of number it is. Analyses average only amounts and attributions.
+    of_record : bool
+        A statistic of each cell's whole record, which is kept however few rows ``where`` chose.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Output:
     axes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     attrs: Mapping[str, str | float] = field(default_factory=dict)
     role: Role = "amount"
+    of_record: bool = False
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):

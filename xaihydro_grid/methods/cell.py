@@ -1,14 +1,15 @@
 """What a method is given: one cell's rows and model, and the facts that all cells share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..kernels.batches import as_slice
 from ..kernels.jit import Array
+from ..kernels.measures.departures import Timing
 from ..models.base import Groups, Predictor, Traits
 from ..models.fitted import Fitted, Joined, When
 
@@ -38,6 +39,8 @@ class Setup:
     months: Array | None
     #: Time steps in a year; None when time is a plain number.
     steps_per_year: float | None
+    #: Each time's phase of the year, and its date in years.
+    timing: Timing
     #: Each time's position on the model's training time axis, or -1.
     training_positions: Array
     #: Whether the model came from ``fit``, so that it can be fitted again.
@@ -46,6 +49,10 @@ class Setup:
     windows: Array | None = None
     #: Whether statistics are taken over the rows of many cells.
     pools_cells: bool = False
+    #: The times at which the model may answer for rows that it was trained on.
+    in_sample: Array | None = None
+    #: Whether ``where`` chose among the times.
+    selects_times: bool = False
 
     def when(self, times: Array) -> When:
         """Where some positions on the time axis lie in the model's training."""
@@ -73,6 +80,8 @@ class Pooled(NamedTuple):
 
     #: Each row's compact group of places.
     places: Array
+    #: Each row's cell, as a number that never falls.
+    cells: Array
     #: The rows whose quantiles curves are drawn at, which stay while a group is left out.
     probed: Array
 
@@ -103,19 +112,38 @@ class Cell:
     rows_per_cell: int | None = None
     #: For ``explain(per=)``, where X holds a region's cells in turn, and the record a sample of them.
     pooled: Pooled | None = None
+    #: The target of the record's rows, which may have gaps.
+    record_y: Array | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """A random stream of this cell and method alone."""
         return np.random.default_rng(self.key)
 
-    def jackknife_groups(self) -> list[Array]:
+    def jackknife_groups(self, n_blocks: int = JACKKNIFE_GROUPS) -> list[Array]:
         """Each row's block of time and its group of places, numbered from 0, where there are several."""
         _, rank, counts = np.unique(self.times, return_inverse=True, return_counts=True)
-        edges = np.linspace(0, len(self.X), min(JACKKNIFE_GROUPS, len(counts)) + 1).astype(int)
+        edges = np.linspace(0, len(self.X), min(n_blocks, len(counts)) + 1).astype(int)
         blocks = np.searchsorted(edges, np.cumsum(counts) - counts, side="right")[rank]
         found = [np.unique(groups, return_inverse=True)[1] for groups in [blocks, *(self.pooled or ())[:1]]]
         return [groups for groups in found if groups.any()]
+
+    def only(self, keep: Array) -> "Cell":
+        """With some of the rows of ``X``."""
+
+        def narrowed(models: Any) -> Any:
+            return replace(models, owners=models.owners[keep]) if isinstance(models, Joined) else models
+
+        pooled = self.pooled
+        return replace(
+            self,
+            X=self.X[keep],
+            y=None if self.y is None else self.y[keep],
+            times=self.times[keep],
+            fitted=narrowed(self.fitted),
+            relearned=list(map(narrowed, self.relearned)),
+            pooled=pooled and pooled._replace(places=pooled.places[keep], cells=pooled.cells[keep]),
+        )
 
     def rows(self, index: Array) -> Array:
         """``X[index]`` for increasing positions, without a copy when they have no gap."""

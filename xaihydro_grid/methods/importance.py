@@ -24,7 +24,7 @@ class Importance(Method):
     """Measures of each feature's importance in a cell, side by side.
 
     Gives ``importance``; ``importance_null``, the level that ``eta2``, ``delta`` and ``beta_ks`` reach by
-    chance; and ``importance_p``, from circular shifts that keep autocorrelation and season.
+    chance; and ``importance_p``, which tests for a link beyond season and trend by circular shifts.
 
     Parameters
     ----------
@@ -116,9 +116,9 @@ class Importance(Method):
             cell.X,
             cell.target,
             [name for name in names if name in MODEL_FREE],
-            steps=np.arange(len(cell.X)) if cell.pooled else setup.steps[cell.times],
-            steps_per_year=None if cell.pooled else setup.steps_per_year,
-            shifts=0 if cell.pooled else self.shifts,
+            timing=None if cell.pooled else setup.timing,
+            times=cell.times,
+            shifts=self.shifts,
         )
         table = np.full((3, len(names), len(setup.features)), np.nan)
         with_model = ModelMeasures(cell, *self._parts()) if len(results) < len(names) else None

@@ -34,7 +34,7 @@ class ModelMeasures:
         return np.where(self._varies, getattr(self, name)(), 0.0)
 
     def permutation(self) -> Array:
-        return np.asarray(self.shuffling(self._restarted())["permutation_importance"])
+        return self.shuffling.shuffled(self._restarted()).importance
 
     def relearn(self) -> Array:
         cell = self.cell

@@ -1,8 +1,9 @@
-"""Permutation importance, with an error that allows for autocorrelation."""
+"""Permutation importance, plain or given the other features, with an error that allows for memory."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,16 +11,30 @@ from scipy import special
 from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.jit import Array
 from ..kernels.losses import LOSSES, Sums, block_sums
+from ..kernels.measures.departures import NEARBY_YEARS
 from .base import Method, Output, Result, check_choice, check_count, feature_columns
 from .cell import Cell, Setup
+from .links import link_p, varies_in_time
+from .swaps import Swaps
+
+
+class Shuffled(NamedTuple):
+    importance: Array
+    error: Array
+    #: The error's degrees of freedom.
+    freedom: int
+    #: The mean prediction with each group shuffled, as (row, group).
+    without: Array
+    swaps: Swaps
 
 
 @dataclass(frozen=True)
 class PermutationImportance(Method):
     """How much the loss grows when a feature is shuffled in time. Out of fold, for a model from `fit`.
 
-    Gives ``permutation_importance``, its standard error ``_se`` over ten blocks of time, and the one-sided
-    p-value ``_p`` of the feature being useless.
+    Gives ``permutation_importance`` and its standard error ``_se`` over ten blocks of time. ``_p`` is the
+    one-sided p-value of the feature helping the model beyond season and trend, from its values at the same
+    time of nearby years. It is NaN where the record cannot tell, as for a static feature.
 
     Parameters
     ----------
@@ -28,21 +43,26 @@ class PermutationImportance(Method):
     repeats : int
         The shuffles to average.
     groups : "driver" or mapping of str to feature names, optional
-        Shuffle each variable's lags, or each named group, together. Results are then on a ``driver`` axis.
+        Shuffle each driver's features, or each named group, together. Results are then on a ``driver`` axis.
+    conditional : bool
+        Ask what a feature adds, given the others: shuffle only the part of it that they do not tell, by a
+        Gaussian copula.
 
     References
     ----------
-    Breiman (2001); Nadeau and Bengio (2003).
+    Breiman (2001); Nadeau and Bengio (2003); Chamma et al. (2023).
     """
 
     loss: str | Callable[[Array, Array], float] = "rmse"
     repeats: int = 20
     groups: Literal["driver"] | Mapping[str, Sequence[str]] | None = None
+    conditional: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not callable(self.loss):
             check_choice(self, "loss", LOSSES)
         check_count(self, "repeats", maximum=10_000)
+        check_choice(self, "conditional", (False, True))
         if not (isinstance(self.groups, Mapping) and self.groups):
             check_choice(self, "groups", (None, "driver"))
 
@@ -57,50 +77,48 @@ class PermutationImportance(Method):
         loss = self.loss if isinstance(self.loss, str) else getattr(self.loss, "__name__", "custom")
         units = loss_units(self.loss, setup.target_units) if isinstance(self.loss, str) else ""
         attrs: dict[str, str | float] = {"loss": loss, "repeats": self.repeats}
-        name = "permutation_importance"
+        if isinstance(self.groups, Mapping):
+            attrs["groups"] = json.dumps(axes["driver"])
+        name, title = "permutation_importance", "conditional " * self.conditional + "permutation importance"
         return [
-            Output(name, dims, "permutation importance", units, axes, attrs),
-            Output(
-                f"{name}_se", dims, "standard error of permutation importance", units, axes, attrs, "error"
-            ),
-            Output(f"{name}_p", dims, "p-value of permutation importance", "1", axes, attrs, "p-value"),
+            Output(name, dims, title, units, axes, attrs),
+            Output(f"{name}_se", dims, f"standard error of {title}", units, axes, attrs, "error"),
+            Output(f"{name}_p", dims, f"p-value of {title}", "1", axes, attrs, "p-value"),
         ]
 
     def __call__(self, cell: Cell) -> Result:
+        shuffled = self.shuffled(cell)
+        return {
+            "permutation_importance": shuffled.importance,
+            "permutation_importance_se": shuffled.error,
+            "permutation_importance_p": _p_values(cell, shuffled),
+        }
+
+    def shuffled(self, cell: Cell) -> Shuffled:
         groups, n_rows = list(self._groups(cell.setup).values()), len(cell.X)
-        partitions = cell.jackknife_groups()
+        swaps, partitions = Swaps.of(cell, groups, self.conditional), cell.jackknife_groups()
         sizes = [partition.max() + 1 for partition in partitions]
-        rise = np.zeros((1 + sum(sizes), len(groups)))
-        for part in batches(self.repeats, n_rows * len(groups), HELD_VALUES):
+        rise, without = np.zeros((1 + sum(sizes), len(groups))), np.zeros((n_rows, len(groups)))
+        for part in batches(self.repeats, n_rows * swaps.width, HELD_VALUES):
             # The first alternative is the row itself, so an unused feature scores exactly zero.
             donors = np.tile(np.arange(n_rows, dtype=np.int32), (1 + part.stop - part.start, 1))
             cell.rng.permuted(donors[1:], axis=1, out=donors[1:])
-            predictions = cell.predict_replaced(cell.X, donors.T[..., None], groups)
+            predictions = swaps.predict(donors.T)
             losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions).reshape(
                 len(rise), -1, len(groups)
             )
             rise += (losses[:, 1:] - losses[:, :1]).sum(axis=1) / self.repeats
+            without += np.full(len(donors) - 1, 1 / self.repeats) @ predictions[:, 1:]
 
         assert cell.fitted is not None
-        importance = rise[0]
         # The jackknife. Over time and space its variances add, which errs on the safe side.
-        without = np.split(rise[1:], np.cumsum(sizes))[:-1]
-        error = np.sqrt(
-            sum((len(each) - 1) * each.var(axis=0) for each in without) * cell.fitted.variance_inflation
-        )
-        error = error + np.full_like(importance, 0 if sizes else np.nan)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            p_value = np.where(
-                importance == 0, 1, special.stdtr(min(sizes, default=2) - 1, -importance / error)
-            )
-        return {
-            "permutation_importance": importance,
-            "permutation_importance_se": error,
-            "permutation_importance_p": p_value,
-        }
+        left_out = np.split(rise[1:], np.cumsum(sizes))[:-1]
+        variance = sum((len(each) - 1) * each.var(axis=0) for each in left_out) if sizes else np.nan * rise[0]
+        error = np.sqrt(variance * cell.fitted.variance_inflation)
+        return Shuffled(rise[0], error, min(sizes, default=2) - 1, without, swaps)
 
     def predictions_per_row(self, setup: Setup) -> float:
-        return self.repeats * len(setup.features) * setup.replacement_cost
+        return (self.repeats + NEARBY_YEARS) * len(setup.features) * setup.replacement_cost
 
     def _losses(self, predictions: Array, target: Array, partitions: list[Array]) -> Array:
         """The loss of each (row, series) prediction over all rows, and then without each group of rows."""
@@ -135,6 +153,24 @@ class PermutationImportance(Method):
         for column, name in enumerate(setup.drivers if self.groups else setup.features):
             groups.setdefault(name, []).append(column)
         return groups
+
+
+def _p_values(cell: Cell, shuffled: Shuffled) -> Array:
+    """A model always leans on what it was trained on, so only other rows can test it."""
+    swaps, without, in_sample = shuffled.swaps, shuffled.without, cell.setup.in_sample
+    p_values = np.full(len(swaps.groups), np.nan)
+    if in_sample is not None and (seen := in_sample[cell.times]).any():
+        if seen.all():
+            return p_values
+        swaps, without = Swaps.of(cell.only(~seen), swaps.groups, swaps.copula is not None), without[~seen]
+    elif cell.pooled:
+        # Among places, a static feature has no season or trend to hide behind, so the plain shuffle tests it.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tail = special.stdtr(shuffled.freedom, -shuffled.importance / shuffled.error)
+        differs = (cell.X[0] != cell.X).any(axis=0)
+        among_places = [differs[list(columns)].any() for columns in swaps.groups]
+        p_values[among_places] = np.where(shuffled.importance == 0, 1, tail)[among_places]
+    return np.where(varies_in_time(swaps), link_p(swaps, without), p_values)
 
 
 def loss_units(loss: str, units: str) -> str:

@@ -1,6 +1,6 @@
 """Residuals and skill."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Residuals(Method):
     Gives ``residual`` (observed less predicted) and ``skill``, whose ``metric`` is ``nse``, ``kge``,
     ``pbias`` (per cent; positive when the model is too high), ``rmse``, ``mae``, ``climatology_skill``
     (1 - MSE / the MSE of the calendar months' means) and ``residual_autocorrelation`` (at lag one).
+    If ``where`` chose among the times, ``skill`` is that on those, and ``record_skill`` that on all.
     """
 
     @property
@@ -27,35 +28,44 @@ class Residuals(Method):
 
     def outputs(self, setup: Setup) -> list[Output]:
         comment = (
-            f"rmse and mae are in {setup.target_units or 'the units of the target'}, pbias is in per cent."
+            f"rmse and mae are in {setup.target_units or 'the units of the target'}, pbias is in per cent, "
+            "and positive where the model is too high."
         )
-        return [
-            Output("residual", ("time",), "observed minus predicted", setup.target_units),
-            Output("skill", ("metric",), "skill", axes={"metric": METRICS}, attrs={"comment": comment}),
-        ]
+        skill = Output("skill", ("metric",), "skill", axes={"metric": METRICS}, attrs={"comment": comment})
+        whole = replace(skill, name="record_skill", long_name="skill on the whole record", of_record=True)
+        residual = Output("residual", ("time",), "observed minus predicted", setup.target_units)
+        return [residual, skill, *[whole] * setup.selects_times]
 
     def __call__(self, cell: Cell) -> Result:
-        observed, residual = cell.target, cell.target - cell.prediction
-        centre = float(observed.mean())
-        sums = Sums(
-            *block_sums(cell.prediction[:, None], observed, centre, np.array([0, len(observed)]))[:, 0, 0],
-            centre,
-        )  # type: ignore[call-arg]
-        skill = [
+        results = {"residual": cell.target - cell.prediction, "skill": _skill(cell)}
+        if cell.setup.selects_times and cell.record_y is not None and cell.fitted:
+            whole = replace(cell, X=cell.record, y=cell.record_y, times=cell.record_times)
+            scored = np.isfinite(cell.record_y) & cell.fitted.answers(cell.setup.when(whole.times))  # type: ignore[union-attr]
+            results["record_skill"] = _skill(whole.only(scored))
+        return results
+
+    def predictions_per_row(self, setup: Setup) -> float:
+        return 1
+
+
+def _skill(cell: Cell) -> Array:
+    observed, residual, setup = cell.target, cell.target - cell.prediction, cell.setup
+    centre = float(observed.mean())
+    totals = block_sums(cell.prediction[:, None], observed, centre, np.array([0, len(observed)]))
+    sums = Sums(*totals[:, 0, 0], centre)  # type: ignore[call-arg]
+    return np.array(
+        [
             1 - LOSSES["nse"](sums),
             1 - LOSSES["kge"](sums),
             100 * relative_bias(sums),
             LOSSES["rmse"](sums),
             LOSSES["mae"](sums),
             np.nan
-            if cell.setup.months is None
-            else _climatology_skill(observed, residual, cell.setup.months[cell.times]),
-            _autocorrelation(residual, cell.setup.steps[cell.times]),
+            if setup.months is None
+            else _climatology_skill(observed, residual, setup.months[cell.times]),
+            _autocorrelation(residual, setup.steps[cell.times]),
         ]
-        return {"residual": residual, "skill": np.array(skill)}
-
-    def predictions_per_row(self, setup: Setup) -> float:
-        return 1
+    )
 
 
 def _climatology_skill(observed: Array, residual: Array, months: Array) -> float:

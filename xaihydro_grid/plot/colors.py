@@ -15,6 +15,8 @@ PALETTE = (
     *("#332288", "#882255", "#999933"),
 )
 BLUE, RED, INK = "#2166AC", "#B2182B", "#222222"
+UNDECIDED = "undecided"
+_GREYS = {"no data": "#F2F2F2", UNDECIDED: "#505050"}
 _EFFICIENCIES = {"nse", "kge", "climatology_skill"}
 _ATTRIBUTIONS = {"shap", "shap_interaction", "breakdown", "lime", "residual", "ale"}
 
@@ -42,7 +44,7 @@ def color_scale(
         return data, _continuous(data, cmap, vmin, vmax)
     if len(names) > len(PALETTE):
         codes, names = _most_common(codes, names)
-    usual = ["#F2F2F2" if name == "no data" else color for name, color in zip(names, PALETTE, strict=False)]
+    usual = [_GREYS.get(name, color) for name, color in zip(names, PALETTE, strict=False)]
     colors = usual if cmap is None else _spread(mpl.colormaps.get_cmap(cmap), len(names))
     scale = Scale(ListedColormap(colors), Normalize(-0.5, len(names) - 0.5), categories=names)
     return data.copy(data=np.where(codes < 0, np.nan, codes).reshape(data.shape)), scale

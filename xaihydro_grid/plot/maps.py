@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from ..labels.align import align_cells, static_if_lone
 from ..labels.cf import as_meant
 from ..labels.missing import masked
+from ..labels.drivers import with_common_codes
 from . import labels
 from .basemap import DEGREES, View
 from .colors import color_scale
@@ -72,7 +73,7 @@ def map(
     QuadMesh, PathCollection or xarray.plot.FacetGrid
         The cells or points, or the grid of panels.
     """
-    data = require_field(data, "map")
+    data = with_common_codes(require_field(data, "map"))
     cells, layout = place(data), Layout(ax, col, row, col_wrap)
     data = masked(layout.fit(data, cells.dims))
     if hasattr(ax, "projection") and not cells.on_earth:

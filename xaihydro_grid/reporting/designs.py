@@ -13,6 +13,7 @@ from ..plot.labels import in_units, number
 from ..plot.panels import new_axes
 from .atlas import Atlas
 from .digest import Digest
+from .leaders import Leaders
 from .parts import Finding, Gallery, Part, Table, picture
 from .study import Study
 
@@ -38,6 +39,7 @@ def stability(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         others = [dim for dim in digest.unmapped_dims if dim != REPLICATE]
         if others:
             leading = consensus(digest.maps["share"].where(digest.trusted).mean(others), REPLICATE)
+        leading = Leaders(digest, atlas, study).where_named(leading)
         yield Gallery(
             f"The commonest dominant driver, with dots where under {STABLE:.0%} of the replicates name it.",
             atlas.map(leading, "Consensus of the replicates", min_agreement=STABLE),
@@ -60,13 +62,14 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     names = [str(name) for name in data["region"].values]
     if "skill" in data:
         scores = data.sel(metric=["nse", "kge"])
-        if len(names) == 1:
-            yield Finding(
-                "Skill",
-                f"Over all rows, the NSE is {_with_errors(scores, 'skill')[0][0]}. {study.validation}",
+        if len(names) == 1 and "skill" not in digest.maps:
+            rows, nse = (
+                "the explained rows" if study.chosen_rows else "all rows",
+                _with_errors(scores, "skill"),
             )
+            yield Finding("Skill", f"Over {rows}, the NSE is {nse[0][0]}. {study.validation}")
         yield Table(
-            "Skill, ± one standard error.",
+            f"Skill{' on the explained rows' * bool(study.chosen_rows)}, ± one standard error.",
             ["Region", "NSE", "KGE"],
             [[name, *row] for name, row in zip(names, _with_errors(scores, "skill"), strict=True)],
         )

@@ -98,29 +98,18 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     name = "permutation_importance"
     if (cells := digest.pool.drawn(name)) is None:
         return
-    values = digest.maps[name]
-    dim = values.dims[-1]
-    found = (
-        significant(digest.maps[f"{name}_p"], alpha=FALSE_DISCOVERIES, over=digest.map_dims or digest.cells)
-        == 1
-    )
+    values, p = digest.maps[name], digest.maps[f"{name}_p"]
+    dim, tested = values.dims[-1], p.notnull()
+    found = significant(p, alpha=FALSE_DISCOVERIES, over=digest.map_dims or digest.cells) == 1
+    if tested.any():  # the others are static, and have a finding of their own
+        kept = tested.any(digest.cells).values
+        values, cells = values.isel({dim: kept}), cells.isel({cells[name].dims[1]: kept})
     order = list(atlas.mean(values).to_series().sort_values(ascending=False, kind="stable").index)
-    if atlas.single:
-        passed = [label for label in order if found.sel({dim: label}).any()]
-        text = (
-            f"Shuffling raises the error significantly for {listing(passed) if passed else 'no predictor'}."
-        )
-    else:
-        shares = [f"{label} in {atlas.share(found.sel({dim: label}))}" for label in order[:4]]
-        shares[0] += f" of {atlas.scope}"
-        text = (
-            f"Shuffling raises the error significantly for {listing(shares)}, at a false discovery "
-            f"rate of {FALSE_DISCOVERIES:.0%}."
-        )
-    yield Finding("Significance", text)
+    given = " given the other predictors" * values.attrs["long_name"].startswith("conditional")
+    yield Finding("Significance", _significance(atlas, study, found, tested, order, given))
     bars = draw_bars(cells, name, new_axes(None, (5.4, 1.9 + 0.3 * min(len(order), 20))))
     pictures = [picture(bars[0], "Permutation importance")]
-    caption = "How much the error grows when a predictor is shuffled in time."
+    caption = f"How much the error grows when a predictor is shuffled in time{given}."
     if atlas.has_maps:
         top = float(values.where(digest.trusted).quantile(0.99))
         scale = {"vmin": 0, "vmax": top if top > 0 else None}
@@ -131,8 +120,29 @@ def permutation(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             )
         caption += (
             f" Dots mark cells that stay significant at a false discovery rate of {FALSE_DISCOVERIES:.0%}."
-        )
+        ) * bool(tested.any())
     yield Gallery(caption, pictures)
+
+
+def _significance(
+    atlas: Atlas, study: Study, found: xr.DataArray, tested: xr.DataArray, order: list[str], given: str
+) -> str:
+    dim, tested = found.dims[-1], tested.any(tested.dims[-1:])
+    if not (tested & atlas.digest.trusted).any():
+        if study.may_be_in_sample:
+            return "Nothing was tested, as the model may have been trained on these rows."
+        return "Nothing was tested: too few of the rows fall at the same time of different years."
+    if atlas.single:
+        passed = [label for label in order if found.sel({dim: label}).any()]
+        text = f"{listing(passed) if passed else 'no predictor'}."
+    else:
+        shares = [f"{label} in {atlas.share(found.sel({dim: label}))}" for label in order[:4]]
+        shares[0] += f" of {atlas.scope}"
+        text = f"{listing(shares)}, at a false discovery rate of {FALSE_DISCOVERIES:.0%}."
+        if (atlas.digest.trusted & ~tested).any():
+            text += f" In {atlas.share(~tested)} of it, the record is too short for a test."
+    question = f"The test is for a link beyond season and trend{given}."
+    return f"Shuffling raises the error significantly for {text} {question}"
 
 
 def example(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:

@@ -1,5 +1,6 @@
 """One pass over a cube, which keeps only what a report shows: maps, sections and samples."""
 
+import warnings
 from collections.abc import Hashable
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.composites import composite
-from ..analysis.drivers import by_driver, driver_share
+from ..analysis.drivers import by_driver, driver_share, explained_variance
 from ..analysis.measures import agreement
 from ..grid.designs import REPLICATE
+from ..grid.provenance import read_provenance
 from ..grid.status import Status, require_explained
 from ..labels import axes
 from ..labels.cf import labelled_as_meant
@@ -25,6 +27,7 @@ from ..plot.tiles import Tile, part, tiles
 
 #: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
 _LONG_RECORD = 25
+_FEWEST_ROWS, _LEAST_SHARE = 20, 0.1
 
 
 class Digest:
@@ -42,6 +45,10 @@ class Digest:
         cube = _with_time_axis(
             cube.drop_vars([n for n, v in cube.items() if is_per_row(v) and role_of(v) == "curve"])
         )
+        if "record_skill" in cube:  # a good model has little skill among the floods alone
+            cube = cube.rename({"skill": "chosen_skill"} if "skill" in cube else {}).rename(
+                record_skill="skill"
+            )
         if not cube["status"].ndim:
             cube = cube.expand_dims("cell")
         self.cube, self.min_skill, self.by_area = cube, min_skill, areas is not None
@@ -104,6 +111,12 @@ class Digest:
         if drivers is not None:
             found["share"] = driver_share(drivers)
             found["strength"] = abs(drivers).mean([self.time]).assign_attrs(drivers.attrs)
+            if "observed" in piece:
+                found |= self._explained_variance(drivers, piece["observed"])
+            if "feature_value" in piece:
+                found["varies"] = piece["feature_value"].max([self.time]) > piece["feature_value"].min(
+                    [self.time]
+                )
             # Against a seasonal background, every season's mean is zero.
             if self.dated and drivers.attrs.get("background") != "season" and self._sees_seasons:
                 found["seasons"] = composite(drivers, "season")
@@ -111,6 +124,8 @@ class Digest:
             # Importance does not add up over lags, so each feature stands for itself.
             alone = piece["permutation_importance"].reset_coords(drop=True)
             found["share"] = driver_share(alone)
+        if (series := next((piece[n] for n in ("prediction", "observed") if n in piece), None)) is not None:
+            found["n_rows"] = series.count([self.time])
         if "shap_se" in piece:
             found["shap_se"] = piece["shap_se"].mean([self.time, "feature"])
         if "lime_r2" in piece:
@@ -118,6 +133,22 @@ class Digest:
         if "importance" in piece and min(piece.sizes["measure"], piece.sizes["feature"]) > 1:
             found["agreement"] = agreement(piece["importance"])
         return found
+
+    def _explained_variance(self, drivers: xr.DataArray, observed: xr.DataArray) -> dict[str, xr.DataArray]:
+        """Each driver's part of the target's variance, and the same where it is two standard errors."""
+        explains, time = explained_variance(drivers, observed, self.time), [self.time]
+        drivers, observed = drivers.where(observed.notnull()), observed.where(drivers.notnull().any("driver"))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # of empty cells
+            error = drivers.std(time) / observed.std(time) / np.sqrt(observed.count(time))
+        return {"explains": explains, "clearly_explains": explains.where(~(explains <= 2 * error), 0)}
+
+    @property
+    def few_rows(self) -> bool:
+        """Whether too little was explained, as of floods alone, to see the target's variance."""
+        counts = self.maps["n_rows"].where(self.explained).median()
+        is_chosen = "where" in read_provenance(self.cube)
+        return bool(counts < max(_FEWEST_ROWS, is_chosen * _LEAST_SHARE * self.cube.sizes[self.time]))
 
     @cached_property
     def _sees_seasons(self) -> bool:

@@ -6,24 +6,23 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.drivers import dominant_driver
-from ..analysis.regions import driver_area
 from ..grid.status import Status
 from ..plot.attributions import draw_beeswarm
 from ..plot.labels import in_units, number
 from .atlas import Atlas
 from .digest import Digest
+from .leaders import Leaders
 from .parts import Finding, Gallery, Part, Table, listing, percent, picture
 from .study import Study
 
 MAX_DRIVERS = 6
-_CLOSE = 0.2
 _METRICS = {
     "nse": "Nash–Sutcliffe efficiency (NSE)",
     "climatology_skill": "Skill against the monthly climatology",
     "kge": "Kling–Gupta efficiency (KGE)",
     "rmse": "RMSE",
     "mae": "MAE",
-    "pbias": "Bias (%)",
+    "pbias": "Bias (%; positive where the model is too high)",
     "residual_autocorrelation": "Lag-1 autocorrelation of residuals",
 }
 _SKILL_SCALE = {"vmin": -1, "vmax": 1, "cmap": "RdBu", "grey": False}
@@ -128,44 +127,30 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if not (names := leading_drivers(digest, atlas)):
         yield Finding("Drivers", "No predictor has any effect on the model's predictions.", caution=True)
         return
-    measure = {"shap": "mean |SHAP|", "breakdown": "mean |break-down|", None: "permutation importance"}[
-        digest.attribution
-    ]
-    leading = dominant_driver(share.where(digest.trusted))
-    led = driver_area(leading, area=digest.weights).to_series().sort_values(ascending=False, kind="stable")
-    mean_share = atlas.mean(share).to_series()
-    if atlas.single:
-        text = f"The strongest is {names[0]}, with {percent(mean_share[names[0]])} of the {measure}."
-    else:
-        first, *others = led.index[led > 0][:3]
-        text = f"The dominant driver of {study.target} is {first} in {percent(led[first])} of {atlas.scope}"
-        text += f", then {listing(f'{name} ({percent(led[name])})' for name in others)}." if others else "."
-        close = atlas.share(leading["margin"] < _CLOSE, leading.notnull())
-        text += f" The runner-up is within {_CLOSE:.0%} of the leader in {close} of it." * (len(names) > 1)
-    yield Finding("Drivers", f"{text} {study.question(share)}")
+    leaders = Leaders(digest, atlas, study)
+    measure, mean_share = leaders.measure, atlas.mean(share).to_series()
+    yield from leaders.findings()
 
     columns = {"Mean share": mean_share.map(percent)}
-    if not atlas.single:
-        columns["Leads in"] = led.map(percent)
+    if not atlas.single and leaders.named.any():
+        columns["Leads in"] = leaders.areas(leaders.by_size.where(leaders.named)).map(percent)
+    if not leaders.unchecked and digest.maps["strength"].attrs.get("link", "identity") == "identity":
+        explained = atlas.mean(digest.maps["explains"]).to_series()
+        columns["Variance explained"] = explained.map(lambda part: f"{part:z.0%}".replace("-", "−"))
     if digest.attribution:
         strength = digest.maps["strength"]
         columns[in_units(f"M{measure[1:]}", strength.attrs.get("units"))] = (
             atlas.mean(strength).to_series().map(number)
         )
     order = mean_share.sort_values(ascending=False, kind="stable").index
-    summed = " A driver's lags and windows are summed before sizes are taken." if digest.attribution else ""
+    summed = " A driver's features are summed before sizes are taken." if digest.attribution else ""
     yield Table(
         f"Drivers by {measure}{'' if atlas.single else f', over {atlas.scope}'}.{summed}",
         ["Driver", *columns],
         [[name, *(column[name] for column in columns.values())] for name in order],
     )
     if atlas.has_maps:
-        mapped = dominant_driver(atlas.flat(share))
-        yield Gallery(
-            f"The dominant driver has the largest {measure}.",
-            atlas.map(mapped, "Dominant driver"),
-            leads=True,
-        )
+        yield from leaders.maps()
     top = float(np.nanmax(share.where(digest.trusted)))
     scale = {"vmin": 0, "vmax": np.ceil(10 * top) * 10, "label": "Share (%)"}
     percentages = (100 * share).assign_attrs(share.attrs)

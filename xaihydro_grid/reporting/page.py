@@ -13,7 +13,7 @@ import xarray as xr
 from ..grid.provenance import read_provenance
 from ..storage.cube import open_cube
 from ..storage.settings import beside
-from . import designs, details, overview, timing
+from . import cautions, designs, details, overview, timing
 from .atlas import Atlas
 from .digest import Digest
 from .paragraph import Paragraph
@@ -22,8 +22,8 @@ from .study import Study
 
 _MARK = '<meta name="generator" content="xaihydro-grid report">'
 _CHAPTERS = {
-    "Skill": [overview.skill, overview.coverage],
-    "Drivers": [overview.drivers, designs.stability],
+    "Skill": [overview.skill, cautions.preparation, cautions.rows, overview.coverage],
+    "Drivers": [overview.drivers, designs.stability, cautions.static],
     "Over regions": [designs.regions],
     "Seasons": [timing.seasons],
     "Through the record": [timing.record],
@@ -35,8 +35,11 @@ _CHAPTERS = {
 }
 _FIRST_FINDINGS = (
     "Skill",
+    "Anomalies",
     "Beyond the seasons",
+    "Rows",
     "Drivers",
+    "Size and skill",
     "Stability",
     "Seasons",
     "Significance",

@@ -1,8 +1,11 @@
 """The methods paragraph and its references, after xaiHydro's reporting checklist."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from ..grid.provenance import holds_nothing_out
+from ..labels import axes
 from ..plot import labels
 from ..plot.effects import CORRELATED
 from ..plot.labels import in_units
@@ -60,8 +63,22 @@ class Paragraph:
         for step, names in study.provenance.get("preparation", {}).items():
             part = "seasonal cycle" if step == "anomalies" else "trend"
             yield f"The {part} was removed from {listing(names)}."
+        if study.chosen_rows:
+            yield f"Only some times were explained: {study.chosen_rows}."
+        if grouped := list(self._drivers()):
+            yield f"The attributions of several predictors were summed for {listing(grouped)}."
         handled = "passed to the model" if self.study.provenance.get("missing") == "model" else "left out"
         yield f"Rows with a missing predictor were {handled}."
+
+    def _drivers(self) -> Iterator[str]:
+        """The drivers that are more than one variable's lags and windows, from the cube's own labels."""
+        cube, members = self.digest.cube, defaultdict(list)
+        if self.digest.attribution:
+            for driver, feature in zip(axes.drivers(cube), axes.features(cube), strict=True):
+                members[driver].append(feature)
+        for driver, features in members.items():
+            if len(features) > 1 and not all(f"{name}_".startswith(f"{driver}_") for name in features):
+                yield f"{driver} ({', '.join(features)})"
 
     def _model(self) -> Iterator[str]:
         name, per = self.model.get("name"), self.model.get("per")
@@ -73,7 +90,9 @@ class Paragraph:
             settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
             yield (f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {_UNITS[str(per)]}")
             if self.study.in_sample:
-                yield "on the whole record, so all results are in sample."
+                yield "with nothing held out, so results are in sample wherever and whenever it trained."
+            elif holds_nothing_out(self.model):
+                yield "with nothing held out; the times explained lie outside its training period."
             elif not self.model.get("cv"):
                 yield (
                     "with no times held out."
@@ -166,21 +185,28 @@ class Paragraph:
     def _method_permutationimportance(self, options: dict[str, Any]) -> Iterator[str]:
         loss = str(self._attrs("permutation_importance").get("loss", options.get("loss")))
         loss = _LOSSES.get(loss, loss)
-        groups = "each variable's lags" if options.get("groups") == "driver" else "groups of features"
+        groups = "each driver's features" if options.get("groups") == "driver" else "groups of features"
         together = f", with {groups} shuffled together" if options.get("groups") else ""
         yield (
             f"Permutation importance {self.cite('Breiman, 2001')} is the mean rise in {loss} over "
             f"{options.get('repeats')} repeats{together}."
         )
+        if options.get("conditional"):
+            yield "Only the part that the other predictors do not tell was shuffled, by a Gaussian copula."
+        if "permutation_importance_p" not in self.digest.maps:
+            return
+        if self.digest.maps["permutation_importance_p"].isnull().all():
+            yield "It was not tested."
+            return
         widened = (
-            f", widened for folds that share training data {self.cite('Nadeau and Bengio, 2003')}"
+            f" and for folds that share training data {self.cite('Nadeau and Bengio, 2003')}"
             if self.model.get("cv")
             else ""
         )
-        yield f"Its one-sided test uses the variance among blocks of time{widened};"
         yield (
-            f"the false discovery rate over cells was held at {FALSE_DISCOVERIES:.0%} "
-            f"{self.cite('Benjamini and Hochberg, 1995', 'Wilks, 2016')}."
+            "Its one-sided test keeps season and trend, by taking values from the same time of nearby years, "
+            f"and allows for autocorrelation{widened}; the false discovery rate over cells was held at "
+            f"{FALSE_DISCOVERIES:.0%} {self.cite('Benjamini and Hochberg, 1995', 'Wilks, 2016')}."
         )
 
     def _method_lime(self, options: dict[str, Any]) -> Iterator[str]:
@@ -197,6 +223,7 @@ class Paragraph:
 
     def _method_residuals(self, options: dict[str, Any]) -> Iterator[str]:
         where = "" if "per" in self.study.provenance else "in each cell "
+        where += "over the whole record " * bool(self.study.chosen_rows)
         yield (
             f"Skill was scored {where}by the NSE {self.cite('Nash and Sutcliffe, 1970')} and "
             f"KGE {self.cite('Gupta et al., 2009')}, and the residuals are shown in a panel of four "

@@ -5,13 +5,13 @@ from typing import Any
 
 import xarray as xr
 
-from ..grid.provenance import read_provenance
+from ..grid.provenance import holds_nothing_out, read_provenance
 from ..labels.time import steps_per_year
 from ..plot import labels
 from ..plot.labels import in_units
 from .atlas import Atlas
 from .digest import Digest
-from .parts import counted
+from .parts import counted, listing
 
 FALSE_DISCOVERIES = 0.05
 _QUESTIONS = {
@@ -37,7 +37,9 @@ class Study:
         self.target = str(target.get("name") or "the target")
         self.units = labels.pretty_units(target.get("units"))
         self.was_fitted = self.model.get("per") in ("cell", "grid", "region")
-        self.in_sample = self.was_fitted and not any(map(self.model.get, ("cv", "space", "bootstrap")))
+        #: Nothing was held out, and the rows may be those of training. Which they are, no provenance shows.
+        self.in_sample = holds_nothing_out(self.model) and self.provenance.get("validation") != "unseen"
+        self.may_be_in_sample = self.in_sample or self.provenance.get("validation") == "unrecognised"
 
     @property
     def period(self) -> str:
@@ -67,12 +69,21 @@ class Study:
     @property
     def validation(self) -> str:
         if self.in_sample:
-            return "These scores are from the training data, so they flatter the model."
+            return "The fit held nothing out, so scores flatter the model wherever and whenever it trained."
         if self.model.get("space"):
             return "Scores are from places that the model had not seen."
         if self.was_fitted:
             return _VALIDATION[self.provenance.get("validation", "out of fold")]
         return "The model was fitted elsewhere: scores are fair only if it never saw these data."
+
+    @property
+    def chosen_rows(self) -> str:
+        """The masks that chose among the times, in words; empty if there were none."""
+        masks = [
+            f"those marked “{name}”" if name else "those of a mask"
+            for name in self.provenance.get("where", [])
+        ]
+        return listing(dict.fromkeys(masks)) if masks else ""
 
     def question(self, attributions: xr.DataArray) -> str:
         question = _QUESTIONS.get(attributions.attrs.get("background", ""))

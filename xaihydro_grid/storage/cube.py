@@ -6,6 +6,7 @@ from pathlib import Path
 import xarray as xr
 from dask.base import tokenize
 
+from ..labels.drivers import with_driver_axis
 from .blocks import streamed
 from .layout import decode
 from .staging import claim
@@ -59,7 +60,15 @@ def save(
             f"save takes a Dataset or DataArray, not {type(cube).__name__}; for models use save_model."
         )
     netcdf = Path(path).suffix.lower() in _NETCDF_SUFFIXES
-    write(cube, target, "cube", netcdf=netcdf, overwrite=overwrite, resume=resume, progress=progress)
+    write(
+        with_driver_axis(cube),
+        target,
+        "cube",
+        netcdf=netcdf,
+        overwrite=overwrite,
+        resume=resume,
+        progress=progress,
+    )
 
 
 def open_cube(path: PathLike) -> xr.Dataset:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..jit import Array
 from .classes import Target, classes
+from .departures import MIN_FREEDOM, Timing
 from .ranks import average_ranks, kendall_tau, regression, standardise
-from .shifts import class_p, correlation_p, departures, regression_p
+from .shifts import class_p, correlation_p, regression_p, to_length_one
 
 CORRELATIONS = ("pearson", "spearman", "kendall")
 CLASS_MEASURES = ("eta2", "delta", "beta_ks")
@@ -16,25 +17,26 @@ MODEL_FREE = (*CORRELATIONS, "src", *CLASS_MEASURES)
 
 VALUE, NULL, P = range(3)
 
-#: A year still counts as whole when this share of it is missing, as lags take a few rows.
-_YEAR_SHORTFALL = 0.05
+#: In a shorter record, one wet season can make a correlation, so the ranks must bear it out.
+_FEW_YEARS = 5
 
 
 def model_free(
-    X: Array, y: Array, names: Collection[str], *, steps: Array, steps_per_year: float | None, shifts: int
+    X: Array, y: Array, names: Collection[str], *, timing: Timing | None, times: Array, shifts: int
 ) -> dict[str, Array]:
     """Each named measure as a (3, feature) array: its value, null level and p-value, NaN where there is none.
 
     A feature with gaps is measured on the rows that it has, and ``src`` on the rows that all have.
+    The rows lie at positions ``times`` of the ``timing``. Without that, nothing is tested.
     """
     series = np.empty((X.shape[1] + 1, len(y)))
     series[:-1], series[-1] = X.T, y
     results = {name: np.full((3, X.shape[1]), np.nan) for name in names}
 
     def fill(wanted: Collection[str], columns: Array, rows: Array | None = None) -> None:
-        part, when = (series, steps) if rows is None else (series[np.r_[columns, -1]][:, rows], steps[rows])
+        part, when = (series, times) if rows is None else (series[np.r_[columns, -1]][:, rows], times[rows])
         if len(columns) and len(when) > 2:
-            sample = _Sample(np.ascontiguousarray(part), when, steps_per_year or 1, shifts)
+            sample = _Sample(np.ascontiguousarray(part), timing, when, shifts)
             for name in wanted:
                 for kind, values in sample.measure(name).items():
                     results[name][kind, columns] = values
@@ -53,15 +55,8 @@ def model_free(
 class _Sample:
     """Series without gaps, the target last. What measures share is computed once, when first needed."""
 
-    def __init__(self, series: Array, steps: Array, steps_per_year: float, shifts: int) -> None:
-        self.series, self.shifts = series, shifts
-        per_day = max(1, round(steps_per_year / 365))  # so that leap years leave the time of day in place
-        days, time_of_day = np.divmod(steps, per_day)
-        self.phases = (days % (steps_per_year / per_day) // 1 * per_day + time_of_day).astype(np.uint32)
-        self.rows_per_year = min(steps_per_year, float(np.count_nonzero(np.bincount(self.phases))))
-        self.years = int(len(steps) / self.rows_per_year + _YEAR_SHORTFALL)
-        if self.years < 2:  # the season is then shifted with the rest, which only the correlations allow for
-            self.phases[:] = 0
+    def __init__(self, series: Array, timing: Timing | None, times: Array, shifts: int) -> None:
+        self.series, self.timing, self.times, self.shifts = series, timing, times, shifts
 
     def measure(self, name: str) -> dict[int, Array]:
         if name in CLASS_MEASURES:
@@ -73,10 +68,21 @@ class _Sample:
             return {VALUE: kendall_tau(self.ranks, self.order), **self.rank_test}
         if name == "spearman":
             return {VALUE: _correlations(self.standard_ranks), **self.rank_test}
-        return {VALUE: _correlations(self.values), **self.test(self.values, correlation_p)}
+        tests = self.test(self.values, correlation_p)
+        if tests and self.timing and self.timing.record(self.times).n_years < _FEW_YEARS:
+            tests[P] = np.maximum(tests[P], self.rank_test[P])
+        return {VALUE: _correlations(self.values), **tests}
 
-    def test(self, standardised: Array, p_values: Callable[[Array], Array]) -> dict[int, Array]:
-        return {P: p_values(departures(standardised, self.phases))}
+    def test(self, standardised: Array, p_values: Callable[[Array, int], Array]) -> dict[int, Array]:
+        if not self.timing or (record := self.timing.record(self.times)).freedom < MIN_FREEDOM:
+            return {}
+        found = p_values(to_length_one(record.departures(standardised)), record.freedom)
+        return {P: np.where(self.varies, found, np.nan)}
+
+    @cached_property
+    def varies(self) -> Array:
+        """A feature that never changes cannot be tested in time."""
+        return np.count_nonzero(self.values[:-1], axis=1) > 0
 
     @cached_property
     def values(self) -> Array:
@@ -102,12 +108,19 @@ class _Sample:
     def by_class(self) -> dict[int, Array]:
         target, labels = Target(self.series[-1], self.order[-1]), classes(self.ranks[:-1])
         results = {VALUE: target.measures(labels), NULL: target.null_levels(labels)}
-        if self.shifts and self.years >= 2:
-            rows = slice(round(self.years * self.rows_per_year))  # a broken year would put shifts out of step
-            varies = np.any(departures(self.standard_ranks, self.phases), axis=1)
-            p_values = class_p(self.series[:, rows], self.phases[rows], self.shifts)
-            results[P] = np.where(varies[:-1] & varies[-1], p_values, 1.0)
-        return results
+        return results | (self.class_test() if self.shifts else {})
+
+    def class_test(self) -> dict[int, Array]:
+        if not self.timing:
+            return {}
+        record = self.timing.record(self.times)
+        if record.freedom < MIN_FREEDOM:
+            return {}
+        rows = record.sizes[record.phases] > 1  # a value that is alone in its phase has no rank there
+        record = self.timing.record(self.times[rows])
+        departs = np.count_nonzero(to_length_one(record.departures(self.values[:, rows])), axis=1) > 0
+        found = np.where(departs[:-1] & departs[-1], class_p(self.series[:, rows], record, self.shifts), 1.0)
+        return {P: np.where(self.varies, found, np.nan)}
 
 
 def _correlations(standardised: Array) -> Array:

@@ -1,0 +1,43 @@
+"""The time of year of each time, such that the same month, dekad, composite or day matches across years."""
+
+import numpy as np
+import xarray as xr
+
+from ..kernels.jit import Array
+from ..kernels.measures.departures import Timing
+from .time import step_of, steps_per_year, time_steps
+
+_DAY = 86_400
+#: Plain numbers have no years. They are cut into this many, so that "a nearby year" is a while away.
+_UNDATED_YEARS = 40
+
+
+def timing_of(time: xr.DataArray) -> Timing:
+    steps, step, per_year = time_steps(time), step_of(time), steps_per_year(time)
+    if step is None or per_year is None:
+        period = max(1, int(steps[-1]) // _UNDATED_YEARS)
+        return Timing(steps % period, steps / period)
+    if step.unit == "month":
+        return Timing(_numbered(steps * int(step.size) % 12), steps / per_year)
+    elapsed = (time.values - time.values[0]).astype("timedelta64[s]").astype(float)
+    year_days = per_year * step.size / _DAY
+    day = np.minimum(time.dt.dayofyear.values, int(year_days)) - 1  # a leap year's last two days are one
+    if step.size > _DAY:
+        phases = _periods(day, step.size / _DAY, per_year)
+    else:
+        phases = day * _DAY + np.round(steps % (_DAY / step.size)).astype(int)
+    return Timing(_numbered(phases), elapsed / (_DAY * year_days))
+
+
+def _periods(day: Array, length: float, per_year: float) -> Array:
+    """Composites and dekads restart each year, so their days fall in tight clusters. Weeks drift."""
+    seen = np.unique(day)
+    firsts = seen[np.r_[True, np.diff(seen) > length / 2]]
+    cluster = np.searchsorted(firsts, day, "right") - 1
+    if (day - firsts[cluster]).max() <= 1 and len(firsts) < per_year + 1:
+        return cluster
+    return np.minimum(day // length, int(per_year) - 1)
+
+
+def _numbered(labels: Array) -> Array:
+    return np.unique(labels, return_inverse=True)[1]
