@@ -2,68 +2,49 @@
 
 import functools
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..labels.area import cell_weights
 from ..labels.axes import Data, Labelled
 from ..labels.cf import labelled_as_meant
 from ..labels.drivers import NAMES
-from ..labels.masks import on_labels
 from ..labels.places import placed_dims
+from ..labels.regions import is_stack, numbered, on_cells
+from .area_means import area_means
 from .drivers import leaders_of
 from .fields import amounts, categories, labelled
 
 
-def _on_cells(values: xr.DataArray, like: xr.DataArray, name: str) -> xr.Variable:
-    return on_labels(values, like, what=name, static=True, keep=("region",))
+def _regions(regions: xr.DataArray | None, like: xr.DataArray) -> tuple[Any, xr.Variable]:
+    """The regions' names, or None for just one; and each cell's number, or its weight in each region."""
+    if regions is None:
+        return None, xr.Variable((), 0)
+    if isinstance(regions, xr.DataArray) and is_stack(regions, like):
+        masks = on_cells(regions, like, "regions").fillna(0)
+        if masks.chunks is None and np.isin(masks, (0, 1)).all() and (masks.sum("region") <= 1).all():
+            masks = numbered(regions, like, "regions")[1]  # whose cost does not grow with their number
+        return regions["region"].values, masks
+    names, codes = numbered(regions, like, "regions")
+    return (None, codes - 1) if names.dtype == bool else (names, codes)
 
 
-def _masks(regions: xr.DataArray, like: xr.DataArray) -> tuple[Any, Iterable[xr.Variable]]:
-    """The regions' names, or None for a lone mask, and each one's mask."""
-    labels = _on_cells(regions, like, "regions")
-    if "region" in labels.dims and "region" not in like.dims:
-        return regions["region"].values, labels.fillna(0).transpose("region", ...)
-    if labels.dtype == bool:
-        return None, [labels]
-    if classes := categories(regions):
-        return list(classes), (labels == code for code in classes.values())
-    labels = labels.compute()
-    names = pd.Series(labels.values.ravel()).replace("", None).dropna().drop_duplicates().sort_values()
-    if names.empty or (names.dtype.kind == "f" and (names % 1).any()):
-        raise ValueError(
-            "regions must be boolean, or label cells with names or whole numbers. "
-            "Pass fractions as land_fraction=."
-        )
-    return names.astype(int) if names.dtype.kind == "f" else names, (labels == name for name in names)
+def _box(used: xr.Variable, cells: Sequence[Hashable]) -> dict[Hashable, slice]:
+    """The cells that a mean needs, so that blocks outside them are never computed."""
+    if used.chunks is not None or not used.any():
+        return {}
+    inside = {dim: np.flatnonzero(used.any(set(used.dims) - {dim})) for dim in cells}
+    return {dim: slice(index[0], index[-1] + 1) for dim, index in inside.items()}
 
 
-def _region_mean(
-    variables: dict[Hashable, xr.DataArray], weights: xr.Variable, cells: Sequence[Hashable]
-) -> xr.Dataset:
-    if weights.chunks is None and weights.any():  # so that blocks outside the region are never computed
-        inside = {dim: np.flatnonzero(weights.any(set(weights.dims) - {dim})) for dim in cells}
-        box = {dim: slice(index[0], index[-1] + 1) for dim, index in inside.items()}
-        weights, variables = weights.isel(box), {name: values.isel(box) for name, values in variables.items()}
-
-    def average(values: xr.DataArray, weights: xr.Variable | xr.DataArray) -> xr.DataArray:
-        total = weights.sum(cells, skipna=False)
-        return (values * weights).sum(cells, skipna=False) / total.where(total > 0)
-
-    means, filled = {}, []
-    shared = set.intersection(*(set(values.dims) for values in variables.values()))
-    for name, values in variables.items():
-        valid = abs(values) < np.inf
-        mean = average(values.where(valid, 0), valid * weights).astype(np.result_type(values.dtype, "f4"))
-        means[name] = labelled(mean, values, name, grid_mapping=None, cell_methods="area: mean")
-        filled.append(valid.any([dim for dim in values.dims if dim not in shared]))
-    coverage = average(functools.reduce(operator.and_, filled), weights).variable.astype("f4")
-    coverage.attrs = {"units": "1", "long_name": "share of the region's area that has data"}
-    return xr.Dataset(means, coords={"coverage": coverage})
+def _filled(variables: Collection[xr.DataArray]) -> xr.Variable:
+    """Where all have data, on the dimensions that all have."""
+    shared = set.intersection(*(set(values.dims) for values in variables))
+    each = ((abs(v.variable) < np.inf).any([dim for dim in v.dims if dim not in shared]) for v in variables)
+    return functools.reduce(operator.and_, each)
 
 
 def regional_mean(
@@ -102,21 +83,34 @@ def regional_mean(
     variables = amounts(data, cells)
     like = next(iter(variables.values()))
     if land_fraction is not None:
-        weights = weights * _on_cells(land_fraction, like, "land_fraction")
+        weights = weights * on_cells(land_fraction, like, "land_fraction")
     weights = weights.fillna(0)
     if isinstance(data, xr.DataArray):
         variables = {"values": like}
 
-    if regions is None:
-        result = _region_mean(variables, weights, cells)
-    else:
-        names, masks = _masks(regions, like)
-        means = [_region_mean(variables, weights * mask, cells) for mask in masks]
-        if names is None:
-            result = means[0]
-        else:
-            stacked = xr.concat(means, "region", data_vars="all", coords=["coverage"], compat="override")
-            result = stacked.assign_coords(region=pd.Index(names).to_numpy())
+    names, codes = _regions(regions, like)
+    box = _box(
+        (weights != 0) & (codes != 0 if "region" in set(codes.dims) - set(like.dims) else codes >= 0), cells
+    )
+    series = {name: values.variable for name, values in variables.items()} | {
+        "coverage": _filled(variables.values())
+    }
+    means = area_means(
+        {name: values.isel(box) for name, values in series.items()},
+        weights.isel(box),
+        codes.isel(box, missing_dims="ignore"),
+        1 if names is None else len(names),
+        cells,
+    )
+    coverage = means.pop("coverage").astype("f4")
+    coverage.attrs = {"units": "1", "long_name": "share of the region's area that has data"}
+    result = xr.Dataset(coords={"coverage": coverage})
+    for name, values in variables.items():
+        kept = {key: c.variable for key, c in values.coords.items() if set(c.dims).isdisjoint(cells)}
+        kept.pop("region", None)
+        mean = xr.DataArray(means[name].astype(np.result_type(values.dtype, "f4")), kept)
+        result[name] = labelled(mean, values, name, grid_mapping=None, cell_methods="area: mean")
+    result = result.isel(region=0) if names is None else result.assign_coords(region=names)
     if isinstance(data, xr.DataArray):
         return result["values"].rename(data.name)
     return result.assign_attrs(data.attrs)

@@ -10,9 +10,9 @@ import xarray as xr
 from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.periods import lasting_encoding
+from ..labels.phases import timing_of
 from ..labels.places import mapping_of
 from ..labels.time import clock_of, doubt_about, months, steps_per_year, time_steps
-from ..labels.phases import timing_of
 from ..methods.base import GridSample, Method, Output
 from ..methods.cell import Setup
 from . import outputs as declared

@@ -15,8 +15,8 @@ from ..labels import axes, baselines
 from ..labels.align import align_variables
 from ..labels.cf import labelled_as_meant
 from ..labels.dates import written_dates
-from ..labels.missing import allows_extremes
 from ..labels.drivers import driver_of
+from ..labels.missing import allows_extremes
 from ..labels.series import STATISTICS, Seasons, departures, lagged, rolled
 from ..labels.time import step_of, time_steps
 from .blocks import Block, Blocks

@@ -35,7 +35,7 @@ def driver_of(variables: Sequence[str], drivers: Mapping[str, str | Sequence[str
             raise ValueError(f"The driver {driver!r} lists no variables. Name some, or leave it out.")
     if clash := [driver for driver in found.values() if driver in variables and driver not in found]:
         raise ValueError(
-            f"The driver {clash[0]!r} has the name of a variable that it does not list. List it, or rename one."
+            f"The driver {clash[0]!r} has the name of a variable that it does not list. Rename one."
         )
     return np.array([found.get(name, name) for name in variables], object)
 

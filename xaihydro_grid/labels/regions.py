@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from . import axes
+from .drivers import with_common_codes
 from .masks import on_labels
 
 
@@ -26,20 +27,65 @@ def categories(data: xr.DataArray) -> dict[str, float]:
     return dict(zip(names, np.atleast_1d(attrs.get("flag_values", [])), strict=False))
 
 
-def read_regions(labels: xr.DataArray, like: xr.DataArray, what: str) -> Regions:
-    """Names, whole numbers, CF flags, one mask, or masks along ``region``. Lazy labels are read now."""
-    is_stack = "region" in labels.dims and "region" not in like.dims
-    placed = xr.DataArray(
-        on_labels(labels, like, what=what, of="X", static=True, keep=("region",) * is_stack).compute()
-    )
-    if is_stack:
-        masks = placed.fillna(0).astype(bool).transpose("region", ...)
+def is_stack(labels: xr.DataArray, like: xr.DataArray) -> bool:
+    """Whether the labels are a mask for each region."""
+    return "region" in labels.dims and "region" not in like.dims
+
+
+def on_cells(labels: xr.DataArray, like: xr.DataArray, what: str) -> xr.Variable:
+    """Labels, masks or weights on the cells of ``like``."""
+    keep = ("region",) * (isinstance(labels, xr.DataArray) and is_stack(labels, like))
+    return on_labels(labels, like, what=what, static=True, keep=keep)
+
+
+def numbered(labels: xr.DataArray, like: xr.DataArray, what: str) -> tuple[np.ndarray, xr.Variable]:
+    """The regions' names, and each cell's position among them or -1.
+
+    The labels are names, whole numbers, booleans, CF flags, or masks along ``region`` that do not overlap.
+    Flags and booleans tell their names, so they stay lazy. Other lazy labels are read now.
+    """
+    labels = with_common_codes(labels) if isinstance(labels, xr.DataArray) else labels
+    placed = on_cells(labels, like, what)
+    if is_stack(labels, like):
+        masks = placed.compute().fillna(0).astype(bool).transpose("region", ...)
         if (masks.sum("region") > 1).any():
             raise ValueError(f"The regions of {what} overlap, but a cell can be in only one.")
-        names = np.asarray(labels["names" if "names" in labels.coords else "region"].values)
-        placed, codes = masks.any("region"), np.where(masks.any("region"), masks.values.argmax(axis=0), -1)
-    else:
-        names, codes = _numbered(placed.values, categories(labels), what)
+        codes = np.where(masks.any("region"), masks.values.argmax(axis=0), -1)
+        names = labels["names" if "names" in labels.coords else "region"].values
+        return np.asarray(names), xr.Variable(masks.dims[1:], codes)
+    if classes := categories(labels):
+        codes = xr.apply_ufunc(
+            _positions,
+            placed,
+            kwargs={"flags": [*classes.values()]},
+            dask="parallelized",
+            output_dtypes=[int],
+        )
+        return np.array(list(classes), object), codes
+    if placed.dtype == bool:
+        return np.array([False, True]), placed.astype(int)
+    values = placed.values.ravel()
+    flat = pd.Series(axes.as_text(values) if values.dtype.kind == "S" else values)
+    codes, names = pd.factorize(flat.replace("", None) if values.dtype.kind in "OSUT" else flat, sort=True)
+    if names.dtype.kind == "f" and (np.asarray(names) % 1).any():
+        raise ValueError(
+            f"{what} must label cells with names or whole numbers, not fractions. Pass those as weights= "
+            "to a fit, or as land_fraction= to a mean."
+        )
+    if not len(names):
+        raise ValueError(f"The labels of {what} put no cell in any region.")
+    names = np.asarray(names, int if names.dtype.kind == "f" else None)
+    return names, xr.Variable(placed.dims, codes.reshape(placed.shape))
+
+
+def _positions(values: np.ndarray, flags: list[float]) -> np.ndarray:
+    return pd.Index(flags).get_indexer(values.ravel()).reshape(values.shape)
+
+
+def read_regions(labels: xr.DataArray, like: xr.DataArray, what: str) -> Regions:
+    """The regions that hold any cell. Lazy labels are read now."""
+    names, placed = numbered(labels, like, what)
+    codes = placed.values
     used = np.unique(codes[codes >= 0])
     if not len(used):
         raise ValueError(f"The labels of {what} put no cell in any region.")
@@ -49,15 +95,3 @@ def read_regions(labels: xr.DataArray, like: xr.DataArray, what: str) -> Regions
         names[used].astype(object if names.dtype.kind in "OSUT" else names.dtype),
         xr.DataArray(codes, own, placed.dims),
     )
-
-
-def _numbered(values: np.ndarray, classes: dict[str, float], what: str) -> tuple[np.ndarray, np.ndarray]:
-    flat = pd.Series(axes.as_text(values.ravel()) if values.dtype.kind == "S" else values.ravel())
-    if classes:
-        return np.array(list(classes), object), pd.Index(list(classes.values())).get_indexer(flat).reshape(
-            values.shape
-        )
-    codes, names = pd.factorize(flat.replace("", None) if values.dtype.kind in "OSUT" else flat, sort=True)
-    if names.dtype.kind == "f" and (np.asarray(names) % 1).any():
-        raise ValueError(f"{what} must label cells with names or whole numbers, not fractions.")
-    return np.asarray(names, int if names.dtype.kind == "f" else None), codes.reshape(values.shape)

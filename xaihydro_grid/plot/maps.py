@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 
 from ..labels.align import align_cells, static_if_lone
 from ..labels.cf import as_meant
-from ..labels.missing import masked
 from ..labels.drivers import with_common_codes
+from ..labels.missing import masked
 from . import labels
 from .basemap import DEGREES, View
 from .colors import color_scale
