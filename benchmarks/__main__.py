@@ -14,6 +14,7 @@ import dask
 import numpy as np
 
 from . import black_box
+from .conditional import CONDITIONAL
 from .timing import best_time, timed
 from .workloads import HEADLINE, WIDTH
 
@@ -80,8 +81,8 @@ def plot(ratios, path):
 
 def main():
     workloads, sets = (
-        HEADLINE | WIDTH,
-        {"headline": [*HEADLINE, "black-box", "compile"], "width": list(WIDTH)},
+        HEADLINE | WIDTH | CONDITIONAL,
+        {"headline": [*HEADLINE, "black-box", "compile"], "width": [*WIDTH, *CONDITIONAL]},
     )
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["headline"], help=", ".join([*sets, *workloads]))

@@ -6,6 +6,9 @@ from math import factorial
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import signal
+
+import xaihydro_grid as xg
 
 
 def names(count):
@@ -48,6 +51,27 @@ def grid(n_times=60, n_lat=3, n_lon=4, n_features=3, seed=0):
     shape = (n_times, n_lat, n_lon)
     X = xr.DataArray(X.reshape(*shape, -1), coords | {"feature": names(n_features)})
     return X, xr.DataArray(y.reshape(shape), coords, name="runoff", attrs={"units": "mm d-1"})
+
+
+def red_noise(rng, time, n_cells, memory=0.0):
+    """(time, cell) series of variance one, with a lag-one correlation."""
+    noise = signal.lfilter(
+        [np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(len(time) + 50, n_cells)), 0
+    )
+    return xr.DataArray(noise[50:], {"time": time, "cell": range(n_cells)})
+
+
+def season_of(time):
+    """A cycle of amplitude one, as (time, 1)."""
+    return np.sin(2 * np.pi * time.dayofyear.values / 365.25)[:, None]
+
+
+def lagged_decoy(n_cells):
+    """A weak driver, and a useless one with two years of lags."""
+    rng, time = np.random.default_rng(0), pd.date_range("1981", periods=480, freq="MS")
+    real, decoy, noise = (red_noise(rng, time, n_cells) for _ in range(3))
+    X = xg.predictors({"real": real, "decoy": decoy}, lags={"decoy": list(range(1, 25))})
+    return X, (0.2 * real + noise).rename("flow")
 
 
 def subsets(players):

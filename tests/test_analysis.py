@@ -1,7 +1,9 @@
 """The analyses, on cubes built by hand, against numpy, pandas and scipy."""
 
 import json
+import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -276,3 +278,42 @@ def test_sensitivity_has_each_features_units(cube):
 def test_mistakes_are_named(call, message, cube):
     with pytest.raises(ValueError, match=message):
         call(cube)
+
+
+def test_overlapping_and_fractional_masks_are_weights(cube, no_compute):
+    masks = xr.DataArray(np.random.default_rng(0).uniform(size=(2, 3, 4)), dims=["region", *SEA])
+    masks = masks.assign_coords(cube.status.coords).assign_coords(region=["a", "b"])
+    with no_compute():
+        lazy = xg.regional_mean(cube.shap, masks.chunk(region=1))
+    expected = cube.shap.weighted(band_areas(cube) * masks).mean(list(SEA)).transpose("region", ...)
+    for mean in (lazy, xg.regional_mean(cube.shap, masks)):
+        np.testing.assert_allclose(mean, expected, atol=1e-6)
+
+
+def test_many_scattered_regions_take_no_more_tasks_than_few():
+    rng = np.random.default_rng(0)
+    coords = {"time": range(3), "lat": np.arange(20.0), "lon": np.arange(30.0)}
+    values, tasks = xr.DataArray(rng.normal(size=(3, 20, 30)), coords), set()
+    for count in (5, 200):
+        labels = values[0].drop_vars("time").copy(data=rng.permutation(600).reshape(20, 30) % count)
+        mean = xg.regional_mean(values.chunk(lat=5, lon=10), labels, area=1 + 0 * labels)
+        np.testing.assert_allclose(mean.T, values.groupby(labels.rename("region")).mean())
+        tasks.add(len(mean.__dask_graph__()))
+    assert len(tasks) == 1
+
+
+def test_the_memory_of_a_regional_mean_does_not_grow_with_the_grid():
+    def peak(n_lat):
+        coords = {"time": range(500), "lat": np.linspace(0, 60, n_lat), "lon": np.arange(10.0)}
+        rain = xr.DataArray(da.ones((500, n_lat, 10), chunks=(-1, 5, -1)), coords)
+        shap = rain.expand_dims(feature=3, axis=-1).cumsum("feature")
+        mean = xg.regional_mean(xr.Dataset({"shap": shap, "prediction": 2 * rain, "observed": rain + 1}))
+        tracemalloc.start()
+        mean.compute(scheduler="synchronous")
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(10)  # imports and compiles
+    assert peak(200) < 1.5 * peak(20)

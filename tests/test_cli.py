@@ -499,3 +499,15 @@ def test_demo(tmp_path):
     (folder / "job.yaml").write_text(edited)
     assert "is kept" in refusal("demo")
     assert yaml.safe_load((folder / "job.yaml").read_text())["seed"] == 1
+
+
+def test_a_job_groups_drivers_and_says_why_anomalies_cost_skill(data):
+    data.assign(flow=data.flow + 9 * np.sin(data.time.dt.month / 2)).to_netcdf("seasonal.nc")
+    job = write_job(
+        data="seasonal.nc",
+        predictors="{variables: [rain, heat], anomalies: true, drivers: {weather: [rain, heat]}}",
+        methods="[Residuals, PermutationImportance: {groups: driver, conditional: true, repeats: 2}]",
+    )
+    assert "removed from rain and heat, but not from flow" in command("run", job).output
+    with xg.open_cube("cube.zarr") as cube:
+        assert cube.driver.values.tolist() == ["weather"]

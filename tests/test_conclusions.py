@@ -157,3 +157,20 @@ def test_events_and_points_choose_the_rows_to_explain():
     day = xg.explain(model, X, methods=[xg.SHAP()], where=xg.point(X, lat=49, lon=16, time="2001-05-02"))
     assert day.prediction.count() == 1
     assert xg.nearest(day.prediction, lat=49, lon=16).sel(time="2001-05-02").notnull()
+
+
+def test_a_sampled_change_has_the_error_that_it_states():
+    data = forcing(24, 0).sel(cell=8, drop=True).drop_vars("slope")
+    reference, scenario = (
+        xg.predictors(data),
+        xg.predictors(forcing(24, 1).sel(cell=9, drop=True)[list(data)] + 1),
+    )
+
+    def model(rows):
+        return rows[:, 0] * np.sin(rows[:, 1]) * rows[:, 2]
+
+    exact = xg.attribute_change(model, reference, scenario, nsim="exact")
+    assert "contribution_se" not in exact
+    sampled = xg.attribute_change(model, reference, scenario.expand_dims(copy=range(30)), nsim=6, rng=0)
+    actual = np.sqrt(((sampled.contribution - exact.contribution) ** 2).mean())
+    assert np.sqrt((sampled.contribution_se**2).mean()) == pytest.approx(float(actual), rel=0.25)

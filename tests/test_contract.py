@@ -37,6 +37,7 @@ METHODS = {
     "ale": xg.ALE(bins=5),
     "pdp": xg.PDP(points=4, ice=True, pair=["x0", "x2"]),
     "permutation_importance": xg.PermutationImportance(repeats=2),
+    "added": xg.PermutationImportance(repeats=2, conditional=True, name="added"),
     "residual": xg.Residuals(),
     "lime": xg.LIME(samples=100),
     "breakdown": xg.BreakDown(),
@@ -230,7 +231,7 @@ def test_provenance_records_the_run():
     cube = xg.explain(MODELS["per cell"](X, y), X, y, methods=[xg.PermutationImportance(repeats=3)])
     record = json.loads(cube.attrs["provenance"])
     assert record["methods"] == [
-        {"name": "PermutationImportance", "loss": "rmse", "repeats": 3, "groups": None}
+        {"name": "PermutationImportance", "loss": "rmse", "repeats": 3, "groups": None, "conditional": False}
     ]
     assert (record["model"]["name"], record["model"]["parameters"]) == (
         "RandomForestRegressor",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import signal, stats
+from scipy import stats
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from support import grid
+from support import grid, red_noise
 
 import xaihydro_grid as xg
 
@@ -81,12 +81,7 @@ def test_neighbours_share_their_folds():
 
 
 def red(rng, n_times, n_cells, memory=0.0):
-    values = signal.lfilter(
-        [np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(n_times + 50, n_cells)), 0
-    )
-    return xr.DataArray(
-        values[50:], {"time": xr.date_range("1982", periods=n_times, freq="MS"), "cell": range(n_cells)}
-    )
+    return red_noise(rng, xr.date_range("1982", periods=n_times, freq="MS"), n_cells, memory)
 
 
 def windowed_trend(estimator, slope, n_cells, cv=5):

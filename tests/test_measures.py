@@ -1,7 +1,11 @@
 """The model-free measures against scipy, scikit-learn and quadrature."""
 
+from functools import cache
+
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, signal, stats
@@ -9,11 +13,19 @@ from sklearn.linear_model import LinearRegression
 
 from xaihydro_grid.kernels.measures.classes import class_count
 from xaihydro_grid.kernels.measures.model_free import CLASS_MEASURES, MODEL_FREE, NULL, VALUE, P, model_free
+from xaihydro_grid.labels.phases import timing_of
+
+
+@cache
+def timing_for(n, steps_per_year):
+    time = pd.date_range("2001", periods=n, freq={12: "MS", 365.25: "D", 8766: "h"}[steps_per_year])
+    return timing_of(xr.DataArray(time, {"time": time}))
 
 
 def measure(X, y, names=MODEL_FREE, kind=VALUE, steps=None, steps_per_year=None, shifts=0):
     steps = np.arange(len(y)) if steps is None else steps
-    results = model_free(X, y, names, steps=steps, steps_per_year=steps_per_year, shifts=shifts)
+    timing = steps_per_year and timing_for(steps[-1] + 1, steps_per_year)
+    results = model_free(X, y, names, timing=timing, times=steps, shifts=shifts)
     return {name: values[kind] for name, values in results.items()}
 
 
@@ -171,10 +183,8 @@ def test_a_daily_cycle_is_part_of_the_season():
     assert p[1] > 0.01
 
 
-def test_a_shared_season_is_not_significant_in_a_single_year():
-    p = driver_and_decoys("seasonal", 1, 365.25, 0.9, cells=40, shifts=10)
-    assert (p["spearman"][:, 1:] < 0.05).mean() <= 0.08
-    assert np.isnan(p["delta"]).all()
+def test_a_single_year_cannot_tell_its_season_from_a_link():
+    assert np.isnan(list(driver_and_decoys("seasonal", 1, 365.25, 0.9, cells=1, shifts=10).values())).all()
 
 
 def test_seasons_follow_the_time_steps_across_gaps():
@@ -184,9 +194,9 @@ def test_seasons_follow_the_time_steps_across_gaps():
     assert 0.02 <= (p < 0.05).mean() <= 0.08
 
 
-def test_constant_and_purely_seasonal_features_are_never_significant():
+def test_a_constant_is_not_tested_and_a_pure_season_or_trend_is_no_link():
     month = np.arange(240) % 12
-    X = np.column_stack([np.full(240, 0.1), np.sin(month)])
+    X = np.column_stack([np.full(240, 0.1), np.sin(month), np.arange(240)])
     y = X[:, 1] + np.random.default_rng(0).normal(size=240)
     for name, p in measure(X, y, kind=P, steps_per_year=12, shifts=20).items():
-        assert p.tolist() == [1, 1], name
+        np.testing.assert_array_equal(p, [np.nan, 1, 1], name)

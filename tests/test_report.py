@@ -14,6 +14,7 @@ import pytest
 import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sklearn.linear_model import LinearRegression
+from support import lagged_decoy, red_noise, season_of
 
 import xaihydro_grid as xg
 from xaihydro_grid.plot import tiles
@@ -203,3 +204,66 @@ def test_only_a_report_is_ever_replaced(inputs, read, tmp_path, no_compute):
         xg.report(cube.drop_attrs(), tmp_path / "other.html")
     assert thesis.read_text() == "<p>mine</p>"
     assert {path.name for path in tmp_path.iterdir()} == {"thesis.html", "report.html"}
+
+
+def test_no_leader_is_named_that_the_target_does_not_bear_out(read):
+    X, y = lagged_decoy(20)
+    text = read(explained(X, y, xg.SHAP()))
+    assert "No dominant driver is named" in text
+    assert "The leader by skill is real in" in text
+    assert "is decoy" not in text
+    unchecked = read(xg.explain(xg.fit(LinearRegression(), X[:, 0], y[:, 0]), X[:, 0], methods=xg.SHAP()))
+    assert "by size alone: the cube has no target" in unchecked
+
+
+@pytest.fixture(scope="module")
+def basin():
+    rng, time = np.random.default_rng(0), xr.date_range("2001", periods=3000)
+    rain, noise = (red_noise(rng, time, 2) for _ in range(2))
+    return rain, (rain + 0.6 * noise).rename("flow")
+
+
+@pytest.mark.parametrize("quantile", [0.99, 0.999])
+def test_floods_are_explained_but_the_whole_record_is_judged(quantile, basin, read):
+    X, y = xg.predictors({"rain": basin[0]}), basin[1]
+    floods = explained(X, y, xg.SHAP(), xg.Residuals(), where=xg.events(y, quantile=quantile, gap=0))
+    np.testing.assert_allclose(floods.record_skill, explained(X, y, xg.Residuals()).skill)
+    assert not (floods.skill.sel(metric="nse") > 0).any()
+    text = read(floods)
+    assert "has skill (NSE above 0) in all of the cells" in text
+    assert f"high flow”. That is {round(3000 * (1 - quantile))} of 3,000 time steps" in text
+
+
+def test_static_and_grouped_predictors_are_called_what_they_are(basin, read):
+    rain, y = basin
+    X = xg.predictors(
+        {"rain": rain, "melt": rain**2, "clay": 1.0 + rain.cell}, drivers={"water": ["rain", "melt"]}
+    )
+    text = read(explained(X, y, xg.PermutationImportance(repeats=2, conditional=True)))
+    assert "clay never changes within a cell" in text
+    assert "clay in none" not in text
+    assert "beyond season and trend given the other predictors" in text
+    text = read(explained(X[:, 0], y[:, 0], xg.SHAP()))
+    assert "clay never changes within a cell" in text
+    assert "summed for water (rain, melt)" in text
+
+
+def test_anomalies_beside_a_seasonal_target_are_said_to_cost_skill(basin, read):
+    rain, y = (each[:, 0] + 3 * season_of(each.indexes["time"])[:, 0] for each in basin)
+    X = xg.predictors({"rain": rain}, anomalies=True)
+    text = read(explained(X, y, xg.Residuals()))
+    assert re.search(r"removed from rain, but not from flow, where it makes up 7\d% of the variance", text)
+    assert "positive where the model is too high" in text
+    assert "but not from flow" not in read(explained(X, xg.anomalies(y), xg.Residuals()))
+
+
+def test_a_fit_without_folds_is_not_said_to_have_seen_what_it_has_not(basin, read):
+    X, y = xg.predictors({"rain": basin[0]}), basin[1]
+    model = xg.fit(LinearRegression(), X[:1000, :1], y[:1000, :1], per="grid", cv=None)
+    elsewhere, later = (
+        read(xg.explain(model, X[times, 1], y[times, 1], methods=[xg.Residuals()]))
+        for times in (slice(1000), slice(1000, None))
+    )
+    assert "flatter the model wherever and whenever it trained" in elsewhere
+    assert "training data" not in elsewhere
+    assert "Scores are for times outside the training period" in later

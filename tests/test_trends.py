@@ -9,6 +9,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
+from support import red_noise, season_of
 
 import xaihydro_grid as xg
 from xaihydro_grid.analysis.slopes import theil_sen
@@ -97,3 +98,24 @@ def test_each_feature_and_member_is_a_map_of_its_own():
     for maps in (p, members):
         assert xg.significant(maps).values.tolist() == [[1, 1], [0, 0]]
     assert xg.significant(members, over=["member", "cell"]).values.tolist() == [[1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("n_years", [8, 10, 20, 40])
+def test_short_and_persistent_records_keep_the_level(n_years):
+    noise = red_noise(np.random.default_rng(0), pd.date_range("1980", periods=n_years, freq="YS"), 1200, 0.8)
+    assert (xg.trend(noise).p_value < 0.05).mean() <= 0.075
+
+
+@pytest.mark.parametrize("freq", ["5D", "MS"])
+@pytest.mark.parametrize("absent", [False, True])
+def test_gaps_in_one_season_are_no_trend_and_hide_none(freq, absent):
+    time = pd.date_range("1991", "2020-12-31", freq=freq)
+    values = red_noise(np.random.default_rng(0), time, 150) + 10 * season_of(time)
+    values[:, 100:] += 0.04 * (time.year.values[:, None] - 2000)
+    known = values.time.dt.dayofyear > 75 - 2 * (values.time.dt.year - 1991)
+    found = xg.trend(values.where(known, drop=absent))
+    assert (found.p_value[:100] < 0.05).mean() <= 0.075
+    assert (found.p_value[100:] < 0.05).mean() > 0.9
+    assert [found[:100].mean(), found[100:].mean()] == pytest.approx([0, 0.04], abs=0.003)
+    cycle = values[:, 0].copy(data=np.sin(time.month.values) if freq == "MS" else np.full(len(time), 0.1))
+    assert xg.trend(cycle.where(known)).p_value == 1

@@ -25,6 +25,7 @@ def _regions(regions: xr.DataArray | None, like: xr.DataArray) -> tuple[Any, xr.
         return None, xr.Variable((), 0)
     if isinstance(regions, xr.DataArray) and is_stack(regions, like):
         masks = on_cells(regions, like, "regions").fillna(0)
+        masks = masks if masks.dtype == bool else masks.astype(float)  # whole numbers would be labels
         if masks.chunks is None and np.isin(masks, (0, 1)).all() and (masks.sum("region") <= 1).all():
             masks = numbered(regions, like, "regions")[1]  # whose cost does not grow with their number
         return regions["region"].values, masks
@@ -89,9 +90,7 @@ def regional_mean(
         variables = {"values": like}
 
     names, codes = _regions(regions, like)
-    box = _box(
-        (weights != 0) & (codes != 0 if "region" in set(codes.dims) - set(like.dims) else codes >= 0), cells
-    )
+    box = _box((weights != 0) & (codes >= 0 if codes.dtype.kind == "i" else codes != 0), cells)
     series = {name: values.variable for name, values in variables.items()} | {
         "coverage": _filled(variables.values())
     }

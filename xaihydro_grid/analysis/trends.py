@@ -127,13 +127,14 @@ def _levels(values: Array, years: Array, phases: Array, means: Array) -> Array:
 def _trends(values: Array, years: Array, phases: Array) -> tuple[Array, Array]:
     means, counts = group_means(values, years)
     years, year_of = np.unique(years.astype("f8"), return_inverse=True)
+    is_even = len(np.unique(year_of * len(phases) + phases)) == len(years) * len(np.unique(phases))
     slope, p = np.full(values.shape[:-1], np.nan), np.full(values.shape[:-1], np.nan)
     for cell in map(tuple, np.argwhere(np.count_nonzero(counts, axis=-1) >= _MIN_YEARS)):
         count = counts[cell]
         kept = count >= _COMPLETE * np.median(count[count > 0])
         if kept.sum() >= _MIN_YEARS:
             levels, rows = means[cell][kept], kept[year_of] & np.isfinite(values[cell])
-            if phases.any():
+            if phases.any() and not (is_even and count.sum() == len(phases)):
                 numbers = kept.cumsum()[year_of[rows]] - 1
                 levels = _levels(values[cell][rows].astype("f8"), numbers, phases[rows], levels)
             slope[cell] = theil_sen(years[kept], levels)

@@ -6,7 +6,6 @@ import pandas as pd
 import xarray as xr
 
 from ..analysis.drivers import dominant_driver
-from ..analysis.regions import driver_area
 from ..labels.drivers import as_driver_map
 from ..labels.regions import categories
 from ..plot.colors import UNDECIDED
@@ -41,10 +40,11 @@ class Leaders:
 
     def areas(self, leading: xr.DataArray) -> pd.Series:
         """The share of the area that each driver leads, the largest first."""
-        known = self.by_size.notnull().variable
-        shares = driver_area(leading, area=self.digest.weights).to_series().fillna(0)
-        shares *= float(self.atlas.mean(leading.notnull(), self.digest.trusted & known))
-        return shares.sort_values(ascending=False, kind="stable")
+        known = self.by_size.notnull().reset_coords(drop=True)
+        shares = {
+            name: float(self.atlas.mean(leading == code, known)) for name, code in categories(leading).items()
+        }
+        return pd.Series(shares).sort_values(ascending=False, kind="stable")
 
     def _ranking(self, leading: xr.DataArray) -> str:
         led = self.areas(leading)
