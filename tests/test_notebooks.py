@@ -30,6 +30,8 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
     shutil.copytree(FOLDER / "data", tmp_path / "data")
     before = set(tmp_path.rglob("*"))
     notebook = nbformat.read(path, as_version=4)
+    if any("import torch" in cell.source for cell in notebook.cells):
+        pytest.importorskip("torch")
     stored_figures = count_figures(notebook)
 
     nbclient.execute(notebook, cwd=tmp_path, timeout=900)

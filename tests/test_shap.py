@@ -184,11 +184,11 @@ def test_sampling_adds_up_and_its_error_is_honest():
     assert cube.shap.attrs["estimate"] == "sampled"
 
 
-def test_sampled_rows_do_not_depend_on_the_others():
+def test_sampled_rows_do_not_depend_on_the_others_once_they_pay_for_the_anchors():
     X = series(np.random.default_rng(0).normal(size=(100, 8)))
     whole = xg.explain(tangled, X, methods=[xg.SHAP(nsim=10)], rng=0)
-    one = xg.explain(tangled, X, methods=[xg.SHAP(nsim=10)], rng=0, where=X.time == X.time[7].values)
-    xr.testing.assert_equal(one.shap[7], whole.shap[7])
+    some = xg.explain(tangled, X, methods=[xg.SHAP(nsim=10)], rng=0, where=X.time < X.time[20].values)
+    xr.testing.assert_equal(some.shap[:20], whole.shap[:20])
 
 
 def test_interactions_of_a_function():
@@ -211,3 +211,38 @@ def test_interactions_of_a_function():
 def test_impossible_requests_are_refused_before_any_work(n_features, method, message, no_compute):
     with no_compute(), pytest.raises(ValueError, match=message):
         xg.explain(tangled, series(np.zeros((30, n_features))).chunk(), methods=[method])
+
+
+@pytest.mark.parametrize(("n_rows", "nsim"), [(1, 100), (30, 100), (30, 5), (400, 2)])
+def test_the_cost_of_a_black_box_follows_the_rows_explained(n_rows, nsim):
+    rows, counts = np.random.default_rng(0).normal(size=(3000, 10)), []
+
+    def model(rows):
+        counts.append(len(rows))
+        return np.tanh(rows.sum(axis=1))
+
+    X = series(rows)
+    cube = xg.explain(model, X, methods=[xg.SHAP(nsim=nsim)], where=X.time <= X.time[n_rows - 1], rng=0)
+    assert sum(counts) <= 3 * 2 * 10 * nsim * n_rows + len(rows)
+    np.testing.assert_allclose(
+        cube.shap.sum("feature", skipna=False) + cube.shap_base, cube.prediction, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("nsim", [8, 100])
+def test_the_errors_of_a_lone_event_are_borne_out(nsim):
+    def model(rows):
+        return np.exp(rows[:, 0] / 2) * np.tanh(rows[:, 1] + rows[:, 2]) + np.abs(rows[:, 3:]).sum(axis=1)
+
+    X = series(np.random.default_rng(0).normal(size=(600, 5)))
+
+    def event(k, nsim):
+        return xg.explain(model, X, methods=[xg.SHAP(nsim=nsim)], where=X.time == X.time[k], rng=k).isel(
+            time=k
+        )
+
+    found = [(event(k, nsim), event(k, "exact")) for k in range(25)]
+    missed, claimed = np.square([(ours.shap - exact.shap, ours.shap_se) for ours, exact in found]).mean(
+        (0, 2)
+    )
+    assert 0.7 < np.sqrt(missed / claimed) < 1.3

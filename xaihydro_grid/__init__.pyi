@@ -32,6 +32,7 @@ from .methods.breakdown import BreakDown as BreakDown
 from .methods.cell import Cell as Cell
 from .methods.cell import Setup as Setup
 from .methods.importance import Importance as Importance
+from .methods.integrated_gradients import IntegratedGradients as IntegratedGradients
 from .methods.lime import LIME as LIME
 from .methods.pdp import PDP as PDP
 from .methods.permutation import PermutationImportance as PermutationImportance

@@ -77,6 +77,12 @@ class Change(SHAP):
         attrs = SHAP.outputs(self, cell.setup)[0].attrs
         if attrs["estimate"] != "sampled":
             return super().__call__(cell), np.zeros(belongs.shape[1])
+        if cell.history:  # its rows cannot be run apart, so each batch is all of them, with fewer shifts
+            few = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // _BATCHES)))
+            each: list[Any] = [SHAP.__call__(few, replace(cell, key=(*cell.key, k))) for k in range(_BATCHES)]
+            means = [np.nanmean(run["shap"], axis=0) @ belongs for run in each]
+            joined = {key: np.concatenate([run[key] for run in each]) for key in each[0]}
+            return joined, np.std(means, axis=0, ddof=1) / np.sqrt(_BATCHES)
         half, n_rows = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // 2))), len(cell.X)
         batches = [cell.only(np.arange(n_rows) % _BATCHES == k) for k in range(min(_BATCHES, n_rows))]
         runs: list[list[Any]] = [

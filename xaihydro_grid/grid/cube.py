@@ -10,7 +10,7 @@ import xarray as xr
 from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.periods import lasting_encoding
-from ..labels.phases import timing_of
+from ..labels.phases import anniversaries, timing_of
 from ..labels.places import mapping_of
 from ..labels.time import clock_of, doubt_about, months, steps_per_year, time_steps
 from ..methods.base import GridSample, Method, Output
@@ -20,6 +20,7 @@ from .blocks import Blocks, Slot, read_after
 from .cells import text_key
 from .engine import Explanation, Given, Reference, Task, explain_block
 from .halos import by_region
+from .histories import check_memory
 from .inputs import Inputs
 from .layouts import regions_of, windows_of
 from .model_grid import REGION, ModelGrid
@@ -56,6 +57,8 @@ def build_cube(
     rules = RowRules(
         setup.features, "y" if y is None else str(y.name or "y"), missing, min_samples, inputs.vetted
     )
+    if model and model.traits.memory:
+        check_memory(model.traits.memory, setup, methods, inputs)
     methods, references, sources = _references(methods, inputs)
     each = declared.declare(
         methods, setup, None if y is None else y.attrs.get("long_name", y.name or "target")
@@ -171,7 +174,8 @@ def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool, selects_t
         steps=time_steps(time),
         months=months(time),
         steps_per_year=steps_per_year(time),
-        timing=timing_of(time),
+        timing=(timing := timing_of(time)),
+        anniversaries=anniversaries(time, timing),
         training_positions=positions,
         can_relearn=bool(model and model.refit),
         windows=_windows(model, time) if model else None,

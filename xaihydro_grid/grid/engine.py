@@ -1,7 +1,7 @@
 """The work of one block: find each cell's rows and model, call the methods, and fill their outputs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ from ..kernels.jit import Array
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from ..models.fitted import Fitted
+from ..models.histories import History, start
+from ..models.memory import WithMemory
 from ..models.seasons import Clock, Season
 from .blocks import Block, Slot
 from .cells import cell_keys, failure
@@ -85,6 +87,15 @@ class Prepared:
     fit_for_statistics: Status
     #: Whether it is only ``where`` that leaves too few rows for them.
     narrowed: bool
+    history: History | None
+
+
+class ReferenceRows(NamedTuple):
+    """The usable rows of a `Reference` in one cell."""
+
+    rows: Array | None = None
+    times: Array | None = None
+    history: History | None = None
 
 
 def explain_block(job: Explanation, block: Block[Given]) -> dict[str, Array]:
@@ -112,7 +123,7 @@ class BlockWork:
         # A cell as the model knew it, before it had replicates.
         self.home_keys = cell_keys(without_replicates(given.data.labels), n_cells).tolist()
         self._over_time = [any(not o.per_row for o in task.outputs.values()) for task in job.tasks]
-        self._shared_references: dict[tuple[int, Season], Array] = {}
+        self._shared_references: dict[tuple[int, Season], ReferenceRows] = {}
 
     def sharing_a_model(self) -> list[list[int]]:
         """All cells share a pooled model, and ensemble members their cell's."""
@@ -130,7 +141,8 @@ class BlockWork:
             return
         place = self._place(members[0])
         fitted, *relearned = [each.fitted and each.fitted.at(place) for each in (model, *refits)]
-        prepared = [self.prepare(index, fitted) for index in members]
+        histories = self._histories(fitted, members, map(self.rows.of, members), self.job.setup.steps)
+        prepared = [self.prepare(index, fitted, each) for index, each in zip(members, histories, strict=True)]
         for task, over_time in zip(self.job.tasks, self._over_time, strict=True):
             self._run(task, over_time, prepared, fitted, relearned)
 
@@ -143,8 +155,22 @@ class BlockWork:
         except Exception as error:
             raise failure("Fitting or reading the model", self.given.data.labels, index, error) from error
 
-    def prepare(self, index: int, fitted: Fitted | None) -> Prepared:
+    def _histories(
+        self, fitted: Fitted | None, members: list[int], series: Iterable[Series], steps: Array
+    ) -> Any:
+        """None for each cell, unless the model has memory."""
+        if not fitted or not isinstance(model := fitted.folds[0], WithMemory):
+            return [None] * len(members)
+        histories = [History(model, each.rows, each.times, steps[each.times]) for each in series]
+        try:
+            start(histories)
+        except Exception as error:
+            raise failure("Running the model", self.given.data.labels, members[0], error) from error
+        return histories
+
+    def prepare(self, index: int, fitted: Fitted | None, history: History | None = None) -> Prepared:
         job, record, has_gaps = self.job, self.rows.of(index), self.rows.has_gaps[index]
+        record = record.only(history.is_warm) if history else record
         season: Season = ()
         if job.clock:  # winter is no part of a summer model's record, and must stay out of its background
             season = (fitted.season_at(self.home_keys[index]) if fitted else ()) + self.rows.season(
@@ -163,8 +189,9 @@ class BlockWork:
             of_record = job.rules.status(whole.target, len(whole.rows))
             status, narrowed = of_record or status, not of_record
         if not len(chosen.rows):
-            self.status[index] = Status.NOT_SELECTED
-        return Prepared(index, season, record, chosen, observed, status, narrowed)
+            is_cold = history and not history.is_warm.any()
+            self.status[index] = Status.TOO_FEW_SAMPLES if is_cold else Status.NOT_SELECTED
+        return Prepared(index, season, record, chosen, observed, status, narrowed, history)
 
     def _run(
         self,
@@ -178,10 +205,10 @@ class BlockWork:
         job, method, cells, served = self.job, task.method, [], []
         for cell in group:
             series = cell.observed if method.needs_target else cell.chosen
-            reference = self._reference(task.reference, cell) if task.reference else None
+            reference = self._reference(task.reference, cell, fitted) if task.reference else ReferenceRows()
             gives_rows = not over_time or (cell.narrowed and any(o.per_row for o in task.outputs.values()))
             reason = Status.EXPLAINED if gives_rows else cell.fit_for_statistics
-            if not len(series.rows) or (reference is not None and not len(reference)):
+            if not len(series.rows) or (reference.rows is not None and not len(reference.rows)):
                 reason = Status.NO_DATA
             if reason:
                 self.status[cell.index] = self.status[cell.index] or reason
@@ -200,10 +227,13 @@ class BlockWork:
                     *record,
                     fitted,
                     key,
-                    reference,
+                    reference.rows,
                     is_shared,
                     relearned,
                     record_y=cell.record.target,
+                    history=cell.history,
+                    reference_history=reference.history,
+                    reference_times=reference.times,
                 )
             )
             served.append(cell)
@@ -230,16 +260,19 @@ class BlockWork:
             elif not prepared.fit_for_statistics or (output.of_record and prepared.narrowed):
                 self.outputs[output.name][prepared.index] = values
 
-    def _reference(self, reference: Reference, cell: Prepared) -> Array:
+    def _reference(self, reference: Reference, cell: Prepared, fitted: Fitted | None) -> ReferenceRows:
         """The usable rows of a cell's background. Cells that share one get the same array."""
         values, key = self.given.references[reference.index], (reference.index, cell.season)
         if values.dtype == object:
-            return values[cell.index]
+            return ReferenceRows(values[cell.index])
         if not reference.is_shared or key not in self._shared_references:
             one = slice(cell.index, cell.index + 1)
             labels = {name: each[one] for name, each in self.given.data.labels.items()}
             series = self.job.rules.read(Data(values[one], None, labels)).of(0)
+            steps = reference.clock.steps if reference.clock else np.arange(values.shape[1])
+            (history,) = self._histories(fitted, [cell.index], [series], steps)
+            series = series.only(history.is_warm) if history else series
             if reference.clock:
                 series = series.only(reference.clock.within(cell.season, series.times))
-            self._shared_references[key] = series.rows
+            self._shared_references[key] = ReferenceRows(series.rows, series.times, history)
         return self._shared_references[key]

@@ -81,6 +81,9 @@ def explain(
             raise ValueError(f"{type(method).__name__} needs the target: explain(model, X, y, ...).")
     inputs, seed = Inputs.of(X, y, dim), recorded_seed(rng)
     model = None if model is None else wrap(model)
+    if model and model.traits.memory and y is not None:  # times without a target are history all the same
+        whole = Inputs.of(X, None, dim)
+        inputs = Inputs.of(X, inputs.y.reindex({inputs.time: whole.X[whole.time]}), dim)  # type: ignore[union-attr]
     masks: Any = () if where is None else where if isinstance(where, tuple | list) else [where]
     cube = build_cube(
         model,

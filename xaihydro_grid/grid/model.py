@@ -82,6 +82,7 @@ class Model(ModelGrid):
         estimate = "exact" if self.traits.exact else "enumerated or sampled"
         lines = {
             "form": f"{self.traits.kind}; SHAP is {estimate}{link}",
+            "memory": self.traits.memory and f"{self.traits.memory} time steps",
             "cells": f"one model for each of {record['regions']} regions"
             if self.regions is not None
             else units,
@@ -110,6 +111,10 @@ def _unpickle(content: bytes) -> Model:
 
 @dataclass(frozen=True)
 class _Prediction(Method):
+    @property
+    def handles_memory(self) -> bool:
+        return True
+
     def outputs(self, setup: Setup) -> list[Output]:
         return [Output("prediction", ("time",), "prediction", setup.target_units)]
 

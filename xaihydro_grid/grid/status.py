@@ -19,7 +19,7 @@ class Status(IntEnum):
 _REASONS = {
     Status.NO_DATA: "no time with every predictor and the target (is a variable empty, or a lag too long?)",
     Status.TOO_FEW_SAMPLES: "too few samples to fit or for statistics over time "
-    "(see min_samples, cv, where, and gap, which is as long as the longest lag)",
+    "(see min_samples, cv, where, memory, and gap, which is as long as the longest lag)",
     Status.CONSTANT_TARGET: "a constant target",
     Status.NOT_SELECTED: "no usable row that where= selects",
     Status.FAILED_FIT: "a fit that came out constant, or far off the target's scale (do the estimator's "

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..methods.base import require_count
 from ..models.fitted import Fitted
+from ..models.freezing import freeze
 from ..models.identity import identity
-from ..models.readers import read_model
+from ..models.memory import WithMemory
+from ..models.networks import Network, is_module
+from ..models.readers import Wrapped, read_model
 from .blocks import boxed
 from .model import Model
 from .model_grid import CellModel
@@ -19,6 +23,7 @@ from .provenance import describe_estimator, plain
 def wrap(
     model: Any,
     *,
+    memory: int | None = None,
     features: Sequence[str] | None = None,
     target_class: Any = None,
     output: int | None = None,
@@ -33,7 +38,11 @@ def wrap(
 
     Parameters
     ----------
-    model : estimator, booster, pipeline, object with ``predict``, or function of an (n, p) array
+    model : estimator, booster, pipeline, PyTorch module, object with ``predict``, or function
+    memory : int, optional
+        For a function or PyTorch module of ``(batch, time, feature)`` arrays. If it returns
+        ``(batch, time)``, it is run along the record, and this many steps are warm-up, at the start and
+        after each gap. If it returns ``(batch,)``, it is run on each window of this many steps.
     features : list of str, optional
         The names of its columns, in order, if it was not trained on named ones.
     target_class : optional
@@ -52,15 +61,20 @@ def wrap(
     Model
     """
     if isinstance(model, Model):
-        if any(o is not None for o in (features, target_class, output, units, feature_units, missing_value)):
+        if any(
+            o is not None
+            for o in (memory, features, target_class, output, units, feature_units, missing_value)
+        ):
             raise ValueError("This is already a Model, which options cannot change. Use it as it is.")
         return model
-    read = read_model(
-        model,
-        target_class=target_class,
-        output=output,
-        missing_value=np.nan if missing_value is None else missing_value,
-    )
+    if memory is not None:
+        read = _with_memory(model, memory, output, target_class)
+    else:
+        missing_value = np.nan if missing_value is None else missing_value
+        options: Any = {"target_class": target_class, "output": output, "missing_value": missing_value}
+        read = read_model(
+            Network.of(model) if is_module(model) else model, is_ours=is_module(model), **options
+        )
     names = read.names if features is None else tuple(map(str, np.asarray(features).tolist()))
     if names and (len(set(names)) < len(names) or read.n_features not in (None, len(names))):
         raise ValueError(
@@ -70,7 +84,7 @@ def wrap(
         names = read.names  # the same names in another order: the model knows best
     traits = replace(read.predictor.traits, classifier=read.target_class is not None)
     provenance = describe_estimator(model) | {"kind": traits.kind, "link": traits.link, "per": "wrapped"}
-    provenance |= {"digest": identity(read.predictor)}
+    provenance |= {"digest": identity(read.predictor)} | ({"memory": traits.memory} if memory else {})
     provenance |= {"target_class": plain(read.target_class)} if traits.classifier else {}
     return Model(
         xr.DataArray(boxed(CellModel(Fitted((read.predictor,))))),
@@ -82,3 +96,16 @@ def wrap(
         "1" if traits.classifier else units or "",
         read.target_class,
     )
+
+
+def _with_memory(model: Any, memory: int, output: int | None, target_class: Any) -> Wrapped:
+    require_count("memory", memory, 1)
+    if target_class is not None:
+        raise ValueError("A model with memory has no classes. Choose among its outputs with output=.")
+    if hasattr(model, "get_params") or not callable(function := getattr(model, "predict", model)):
+        raise TypeError(
+            "memory is for a function or PyTorch module of (batch, time, feature) arrays, not a "
+            f"{type(model).__name__}. To give a model of rows the past, use predictors(lags=)."
+        )
+    frozen = Network.of(model) if is_module(model) else freeze(function)
+    return Wrapped(WithMemory(frozen, int(memory), output), None, None)

@@ -29,6 +29,18 @@ def timing_of(time: xr.DataArray) -> Timing:
     return Timing(_numbered(phases), elapsed / (_DAY * year_days))
 
 
+def anniversaries(time: xr.DataArray, timing: Timing) -> Array:
+    """The steps from the first time to the same date and hour in each year, to beyond the last time."""
+    step, last = step_of(time), time_steps(time)[-1]
+    if step is None or steps_per_year(time) is None or not last:
+        return np.empty(0, int)
+    # Counted from the record, as composites and dekads are not all of one length.
+    per_year, per_day = last / timing.years[-1], max(1, round(_DAY / step.length))
+    years = np.arange(int(timing.years[-1]) + 3)
+    steps = np.unique(np.round(years * per_year / per_day).astype(int) * per_day)
+    return steps[: np.searchsorted(steps, last, "right") + 1]
+
+
 def _periods(day: Array, length: float, per_year: float) -> Array:
     """Composites and dekads restart each year, so their days fall in tight clusters. Weeks drift."""
     seen = np.unique(day)

@@ -101,6 +101,11 @@ class Method(ABC):
         return False
 
     @property
+    def handles_memory(self) -> bool:
+        """Whether it serves a model with memory, which predicts only from ``Cell.history``."""
+        return not self.needs_model
+
+    @property
     def needs_reference(self) -> Any:
         """What fills ``Cell.reference``: a DataArray of rows, a `GridSample`, or None."""
         return None

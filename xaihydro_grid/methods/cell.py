@@ -12,6 +12,7 @@ from ..kernels.jit import Array
 from ..kernels.measures.departures import Timing
 from ..models.base import Groups, Predictor, Traits
 from ..models.fitted import Fitted, Joined, When
+from ..models.histories import History
 
 PerRow = TypeVar("PerRow", Array, tuple[Array, ...])
 
@@ -41,6 +42,8 @@ class Setup:
     steps_per_year: float | None
     #: Each time's phase of the year, and its date in years.
     timing: Timing
+    #: The steps from the first time to the same date in each year, to beyond the last. Empty without dates.
+    anniversaries: Array
     #: Each time's position on the model's training time axis, or -1.
     training_positions: Array
     #: Whether the model came from ``fit``, so that it can be fitted again.
@@ -114,6 +117,10 @@ class Cell:
     pooled: Pooled | None = None
     #: The target of the record's rows, which may have gaps.
     record_y: Array | None = None
+    #: For a model with memory: the cell's rows with their warm-up, and those of the reference with its times.
+    history: History | None = None
+    reference_history: History | None = None
+    reference_times: Any = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -174,7 +181,7 @@ class Cell:
 
     @cached_property
     def prediction(self) -> Array:
-        return self.predict(self.X)
+        return self.history.predict(self.history.at(self.times)) if self.history else self.predict(self.X)
 
     def predict_replaced(self, pool: Array, donors: Array, groups: Groups) -> Array:
         """``Predictor.predict_replaced`` for all rows of ``X``."""

@@ -82,6 +82,10 @@ class Importance(Method):
         return True
 
     @property
+    def handles_memory(self) -> bool:
+        return self.measures != "all" and not self.needs_model
+
+    @property
     def needs_relearned(self) -> bool:
         return self.measures == "all" or "relearn" in self.measures
 

@@ -39,7 +39,7 @@ def link_p(swaps: Swaps, without: Array) -> Array:
         # Seasons may tie two features together more, or less, than their weather does.
         weather = (_departures(values, records) for values in (copula.scores, copula.latent))
         swaps = replace(swaps, residuals=copula.residuals(swaps.groups, *weather))
-    nearby = np.vstack([first + record.nearby_years for first, record in records.items()])
+    nearby = swaps.nearby_years(records)
     predictions = swaps.predict(np.column_stack([np.arange(len(nearby)), nearby]))
     added = np.ascontiguousarray((predictions[:, :1] - predictions[:, 1:]).mean(axis=1).T)
     missed = np.ascontiguousarray(cell.target - without.T)

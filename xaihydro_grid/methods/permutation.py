@@ -1,9 +1,8 @@
 """Permutation importance, plain or given the other features, with an error that allows for memory."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,8 +11,9 @@ from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.jit import Array
 from ..kernels.losses import LOSSES, Sums, block_sums
 from ..kernels.measures.departures import NEARBY_YEARS
-from .base import Method, Output, Result, check_choice, check_count, feature_columns
+from .base import Method, Output, Result, check_choice, check_count
 from .cell import Cell, Setup
+from .groups import Grouping, check_grouping, group_axis, group_columns
 from .links import link_p, varies_in_time
 from .swaps import Swaps
 
@@ -55,7 +55,7 @@ class PermutationImportance(Method):
 
     loss: str | Callable[[Array, Array], float] = "rmse"
     repeats: int = 20
-    groups: Literal["driver"] | Mapping[str, Sequence[str]] | None = None
+    groups: Grouping = None
     conditional: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -63,22 +63,25 @@ class PermutationImportance(Method):
             check_choice(self, "loss", LOSSES)
         check_count(self, "repeats", maximum=10_000)
         check_choice(self, "conditional", (False, True))
-        if not (isinstance(self.groups, Mapping) and self.groups):
-            check_choice(self, "groups", (None, "driver"))
+        check_grouping(self, self.groups)
 
     @property
     def needs_target(self) -> bool:
         return True
 
+    @property
+    def handles_memory(self) -> bool:
+        return True
+
     def outputs(self, setup: Setup) -> list[Output]:
-        dims, axes = (
-            (("driver",), {"driver": list(self._groups(setup))}) if self.groups else (("feature",), {})
-        )
+        if self.conditional and setup.model and setup.model.memory:
+            raise ValueError(
+                "PermutationImportance: conditional=True has no meaning for a model with memory."
+            )
+        dim, axes, attrs = group_axis(self.groups, list(group_columns(self, self.groups, setup)))
         loss = self.loss if isinstance(self.loss, str) else getattr(self.loss, "__name__", "custom")
         units = loss_units(self.loss, setup.target_units) if isinstance(self.loss, str) else ""
-        attrs: dict[str, str | float] = {"loss": loss, "repeats": self.repeats}
-        if isinstance(self.groups, Mapping):
-            attrs["groups"] = json.dumps(axes["driver"])
+        dims, attrs = (dim,), attrs | {"loss": loss, "repeats": self.repeats}
         name, title = "permutation_importance", "conditional " * self.conditional + "permutation importance"
         return [
             Output(name, dims, title, units, axes, attrs),
@@ -95,20 +98,18 @@ class PermutationImportance(Method):
         }
 
     def shuffled(self, cell: Cell) -> Shuffled:
-        groups, n_rows = list(self._groups(cell.setup).values()), len(cell.X)
+        groups, n_rows = list(group_columns(self, self.groups, cell.setup).values()), len(cell.X)
         swaps, partitions = Swaps.of(cell, groups, self.conditional), cell.jackknife_groups()
         sizes = [partition.max() + 1 for partition in partitions]
         rise, without = np.zeros((1 + sum(sizes), len(groups))), np.zeros((n_rows, len(groups)))
         for part in batches(self.repeats, n_rows * swaps.width, HELD_VALUES):
             # The first alternative is the row itself, so an unused feature scores exactly zero.
-            donors = np.tile(np.arange(n_rows, dtype=np.int32), (1 + part.stop - part.start, 1))
-            cell.rng.permuted(donors[1:], axis=1, out=donors[1:])
-            predictions = swaps.predict(donors.T)
+            predictions = swaps.predict(swaps.shuffles(count := part.stop - part.start))
             losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions).reshape(
                 len(rise), -1, len(groups)
             )
             rise += (losses[:, 1:] - losses[:, :1]).sum(axis=1) / self.repeats
-            without += np.full(len(donors) - 1, 1 / self.repeats) @ predictions[:, 1:]
+            without += np.full(count, 1 / self.repeats) @ predictions[:, 1:]
 
         assert cell.fitted is not None
         # The jackknife. Over time and space its variances add, which errs on the safe side.
@@ -136,23 +137,6 @@ class PermutationImportance(Method):
         total = parts[0].sum(axis=1, keepdims=True)
         sums = np.concatenate([total, *(total - part for part in parts[: len(partitions)])], axis=1)
         return LOSSES[self.loss](Sums(*sums, centre))  # type: ignore[call-arg]
-
-    def _groups(self, setup: Setup) -> dict[str, list[int]]:
-        if isinstance(self.groups, Mapping):
-            groups = {
-                name: feature_columns(self, [members] if isinstance(members, str) else members, setup)
-                for name, members in self.groups.items()
-            }
-            columns = [column for members in groups.values() for column in members]
-            if not all(groups.values()) or len(set(columns)) < len(columns):
-                raise ValueError(
-                    "PermutationImportance: each group needs features, and no feature can be in two."
-                )
-            return groups
-        groups = {}
-        for column, name in enumerate(setup.drivers if self.groups else setup.features):
-            groups.setdefault(name, []).append(column)
-        return groups
 
 
 def _p_values(cell: Cell, shuffled: Shuffled) -> Array:

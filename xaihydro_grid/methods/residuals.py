@@ -26,6 +26,10 @@ class Residuals(Method):
     def needs_target(self) -> bool:
         return True
 
+    @property
+    def handles_memory(self) -> bool:
+        return True
+
     def outputs(self, setup: Setup) -> list[Output]:
         comment = (
             f"rmse and mae are in {setup.target_units or 'the units of the target'}, pbias is in per cent, "

@@ -1,22 +1,25 @@
 """SHAP values and SHAP interaction values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.shapley.coalitions import MAX_FEATURES, check_enumerable
-from ..kernels.shapley.walks import sampled_shapley
+from ..kernels.shapley.walks import Predicted, sampled_shapley
 from ..models.base import Background, Predictor
 from .background import BackgroundMethod, link_units, model_traits
 from .base import Output, Result, check_choice, check_count
 from .cell import Cell, Setup
+from .groups import Grouping, check_grouping, group_axis, group_columns
+from .history_shap import check_histories, history_shapley
 
 DEFAULT_PAIRS = 100
 #: Unless nsim is given, enumeration may spend this many predictions on a row to be exact.
 DEFAULT_BUDGET = 8192
 MAX_INTERACTION_FEATURES = 100
+_NAMES = ("shap", "shap_base", "prediction", "shap_se")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class SHAP(BackgroundMethod):
         cheaper. By default 100 pairs, or enumeration if it takes at most 8,192 predictions a row.
     scale : {"link", "response"}
         Explain a model with a link on the link scale, or in the target's units by sampling.
+    groups : "driver" or mapping of str to feature names, optional
+        Make each driver, or each named group, one player. Results are then on a ``driver`` axis. A feature
+        that no group lists is a player of its own.
     background_size : int
         The rows that ``"global"`` draws.
 
@@ -46,79 +52,80 @@ class SHAP(BackgroundMethod):
 
     nsim: int | Literal["exact"] | None = None
     scale: Literal["link", "response"] = "link"
+    groups: Grouping = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice(self, "scale", ("link", "response"))
+        check_grouping(self, self.groups)
         if self.nsim not in (None, "exact"):
             check_count(self, "nsim", minimum=2)
 
+    @property
+    def handles_memory(self) -> bool:
+        return True
+
     def outputs(self, setup: Setup) -> list[Output]:
         link = model_traits(setup).link if self.scale == "link" else "identity"
-        sampled = self._may_sample(setup)
+        sampled, names = self._may_sample(setup), list(self._groups(setup))
         if self.nsim == "exact" and not self._closed_form(setup):
-            check_enumerable(len(setup.features))
+            check_enumerable(len(names))
         units, attrs = link_units(setup.target_units, link), self.background_attrs(setup, link)
+        if model_traits(setup).memory:
+            check_histories(setup, self.background_name, self._pairs * len(names))
+        dim, axes, listed = group_axis(self.groups, names)
         estimate: dict[str, str | float] = (
             {"estimate": "sampled", "nsim": self._pairs} if sampled else {"estimate": "exact"}
         )
-        outputs = [
+        error = "standard error of the SHAP value"
+        return [
             Output(
-                "shap", ("time", "feature"), "SHAP value", units, attrs=attrs | estimate, role="attribution"
+                "shap", ("time", dim), "SHAP value", units, axes, attrs | estimate | listed, "attribution"
             ),
             Output("shap_base", ("time",), "mean prediction over the background", units, attrs=attrs),
             Output("prediction", ("time",), "prediction", units, attrs={"link": link}),
+            *[Output("shap_se", ("time", dim), error, units, axes, attrs, "error")] * sampled,
         ]
-        if sampled:
-            outputs.append(
-                Output(
-                    "shap_se",
-                    ("time", "feature"),
-                    "standard error of the SHAP value",
-                    units,
-                    attrs=attrs,
-                    role="error",
-                )
-            )
-        return outputs
 
     def __call__(self, cell: Cell) -> Result:
-        n_features, may_sample = cell.X.shape[-1], self._may_sample(cell.setup)
+        players, may_sample = self._players(cell.setup), self._may_sample(cell.setup)
+        if cell.history:
+            pairs = None if self.nsim == "exact" else self._pairs
+            return dict(zip(_NAMES, history_shapley(cell, self.background_name, players, pairs), strict=True))
 
         def compute(model: Predictor, rows: Array, background: Background) -> tuple[Array, ...]:
             model = model.margin if self.scale == "link" else model
-            prediction = model.predict(rows)
-            base = np.empty(len(rows))
-            base.fill(prediction.sum() / len(rows) if rows is background.rows else model.expected(background))
-            closed_form = model.traits.exact and model.margin is model
-            if closed_form or not may_sample or self._enumerates(n_features, len(background.required_rows())):
-                values = model.shapley(rows, background)
-                return (
-                    (values, base, prediction, np.zeros_like(values))
-                    if may_sample
-                    else (values, base, prediction)
+            prediction, closed_form = model.predict(rows), model.traits.exact and model.margin is model
+            is_whole = rows is background.rows
+            if closed_form or not may_sample or self._enumerates(players, len(background.required_rows())):
+                base = np.full(
+                    len(rows), prediction.sum() / len(rows) if is_whole else model.expected(background)
                 )
-            # A new stream each time, so that a row's values do not depend on which others were chosen.
-            rng = np.random.default_rng(cell.key)
+                if self.groups:
+                    values = model.group_shapley(rows, background, players)
+                else:
+                    values = model.shapley(rows, background)
+                return values, base, prediction, *([np.zeros_like(values)] if may_sample else [])
+            others = background.required_rows()
+            start = Predicted(others, prediction if is_whole else model.predict(others))
             values, errors = sampled_shapley(
-                model.predict, rows, background.required_rows(), self._pairs, rng
+                model.predict,
+                Predicted(rows, prediction),
+                start,
+                players,
+                self._pairs,
+                np.random.default_rng(cell.key),
             )
-            return values, base, prediction, errors
+            return values, np.full(len(rows), start.predictions.mean()), prediction, errors
 
-        return dict(
-            zip(
-                ("shap", "shap_base", "prediction", "shap_se"),
-                self.against_background(cell, compute),
-                strict=False,
-            )
-        )
+        return dict(zip(_NAMES, self.against_background(cell, compute), strict=False))
 
     def joins_cells(self, setup: Setup) -> bool:
         return super().joins_cells(setup) and not self._may_sample(setup)
 
     def predictions_per_row(self, setup: Setup) -> float:
         if not self._closed_form(setup):
-            return 2 * self._pairs * len(setup.features)
+            return 2 * self._pairs * len(self._groups(setup))
         return self.table_cost
 
     @property
@@ -129,14 +136,34 @@ class SHAP(BackgroundMethod):
         traits = model_traits(setup)
         return traits.exact and (self.scale == "link" or traits.link == "identity")
 
+    def _groups(self, setup: Setup) -> dict[str, list[int]]:
+        groups = group_columns(self, self.groups, setup)
+        listed = {column for columns in groups.values() for column in columns}
+        rest = {name: [column] for column, name in enumerate(setup.features) if column not in listed}
+        if clash := groups.keys() & rest.keys():
+            raise ValueError(
+                f"SHAP: the group {min(clash)!r} has the name of a feature outside it. Rename it."
+            )
+        return groups | rest
+
+    def _players(self, setup: Setup) -> Array:
+        """The number of each feature's player."""
+        players = np.arange(len(setup.features))
+        for player, columns in enumerate(self._groups(setup).values() if self.groups else ()):
+            players[columns] = player
+        return players
+
     def _may_sample(self, setup: Setup) -> bool:
+        if model_traits(setup).memory:
+            return self.nsim != "exact"
         return not self._closed_form(setup) and not self._enumerates(
-            len(setup.features), self.most_background_rows(setup)
+            self._players(setup), self.most_background_rows(setup)
         )
 
-    def _enumerates(self, n_features: int, n_background: int) -> bool:
-        budget = max(2 * self._pairs * n_features, DEFAULT_BUDGET if self.nsim is None else 0)
-        return self.nsim == "exact" or (n_features <= MAX_FEATURES and 2**n_features * n_background <= budget)
+    def _enumerates(self, players: Array, n_background: int) -> bool:
+        count = int(players.max()) + 1
+        budget = max(2 * self._pairs * count, DEFAULT_BUDGET if self.nsim is None else 0)
+        return self.nsim == "exact" or (count <= MAX_FEATURES and 2**count * n_background <= budget)
 
 
 @dataclass(frozen=True)

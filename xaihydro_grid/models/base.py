@@ -29,6 +29,9 @@ class Traits:
     categorical: tuple[int, ...] = ()
     #: The parameters that a search chooses, each with the names of its values unless those are numbers.
     searched: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    #: The time steps of history that a prediction needs; 0 if rows are independent.
+    memory: int = 0
+    has_gradients: bool = False
 
     @property
     def exact(self) -> bool:
@@ -122,7 +125,11 @@ class Predictor(ABC):
 
     def shapley(self, rows: Array, background: "Background") -> Array:
         """Exact Shapley values, as a (row, feature) array."""
-        return coalitions.shapley(self.predict, rows, background.required_rows())
+        return self.group_shapley(rows, background, np.arange(rows.shape[1]))
+
+    def group_shapley(self, rows: Array, background: "Background", players: Array) -> Array:
+        """The same as (row, player), where ``players`` numbers the player of each feature."""
+        return coalitions.shapley(self.predict, rows, background.required_rows(), players)
 
     def interactions(self, rows: Array, background: "Background") -> Array:
         """Half of each pair's Shapley interaction, as (row, feature, feature) with an empty diagonal."""

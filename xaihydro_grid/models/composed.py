@@ -72,6 +72,9 @@ class Transformed(Predictor):
     def shapley(self, rows: Array, background: Background) -> Array:
         return self.gain * self.inner.shapley(self._input(rows), self._background(background))
 
+    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
+        return self.gain * self.inner.group_shapley(self._input(rows), self._background(background), players)
+
     def interactions(self, rows: Array, background: Background) -> Array:
         return self.gain * self.inner.interactions(self._input(rows), self._background(background))
 
@@ -108,6 +111,9 @@ class Mean(Predictor):
 
     def shapley(self, rows: Array, background: Background) -> Array:
         return self._mean("shapley", rows, background)
+
+    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
+        return self._mean("group_shapley", rows, background, players)
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return self._mean("interactions", rows, background)

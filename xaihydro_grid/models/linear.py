@@ -55,5 +55,8 @@ class Linear(Predictor):
         others = np.ascontiguousarray(background.required_rows())
         return linear.shapley(np.ascontiguousarray(rows), others, self.coefficients)
 
+    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
+        return self.shapley(rows, background) @ np.eye(players.max() + 1)[players]
+
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))

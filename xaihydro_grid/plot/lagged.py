@@ -1,6 +1,7 @@
 """Contribution against lag: how far back the model looks."""
 
 import re
+from itertools import pairwise
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -12,6 +13,8 @@ from . import labels
 from .panels import legend, new_axes, tidy, zero_line
 from .sampling import area_weights, row_dims
 
+_MOST_TICKS = 20
+
 
 def lags(
     cube: xr.Dataset, *, signed: bool | None = None, ax: Axes | None = None, area: xr.DataArray | None = None
@@ -21,7 +24,8 @@ def lags(
     Parameters
     ----------
     cube
-        A cube with SHAP (else break-down) values, or any selection of one. Rolling windows are left out.
+        A cube with integrated gradients, or else SHAP or break-down values of lagged features; or any
+        selection of one. Rolling windows are left out.
     signed
         Whether to draw the contributions or their sizes. By default one row keeps its signs, and many rows,
         whose signs would cancel, give their mean size.
@@ -33,8 +37,11 @@ def lags(
     list of Line2D
         One for each variable.
     """
-    values = field(cube, ("shap", "breakdown"))
-    by_variable = _lags_of(axes.features(values))
+    values = field(cube, ("integrated_gradients", "shap", "breakdown"))
+    is_binned = "lag" in values.dims
+    if is_binned and "feature" not in values.dims:
+        values = values.expand_dims("feature")
+    by_variable = {} if is_binned else _lags_of(axes.features(values))
     weights, rows = area_weights(values, area), row_dims(values)
     size, signed_sum, count = (
         xr.Dataset(
@@ -52,16 +59,17 @@ def lags(
     if not count:
         raise ValueError(f"{values.name!r} is empty here. Choose rows that were explained (see cube.status).")
     signed = bool(count == 1) if signed is None else signed
-    drawn, ax = (signed_sum if signed else size).values, new_axes(ax)
+    drawn, ax = (signed_sum if signed else size).transpose("feature", ...).values, new_axes(ax)
+    curves = {name: (list(columns), drawn[list(columns.values())]) for name, columns in by_variable.items()}
+    if is_binned:  # static attributes have no part
+        curves = {
+            name: (list(range(len(y))), y)
+            for name, y in zip(axes.features(values), drawn, strict=True)
+            if y.any()
+        }
     lines = [
-        ax.plot(
-            list(columns),
-            drawn[list(columns.values())],
-            marker="o" * (len(columns) < 40),
-            ms=3,
-            label=labels.literal(name),
-        )[0]
-        for name, columns in by_variable.items()
+        ax.plot(x, y, marker="o" * (len(x) < 40), ms=3, label=labels.literal(name))[0]
+        for name, (x, y) in curves.items()
     ]
     zero_line(ax.axhline)
     what = (
@@ -69,6 +77,8 @@ def lags(
     )
     ax.set(xlabel="Lag (time steps)", ylabel=labels.with_units(what, values.attrs.get("units")))
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    if is_binned:
+        _label_bins(ax, values)
     tidy(ax)
     legend(ax, lines, loc="upper right", ncols=1)
     labels.describe(
@@ -79,6 +89,18 @@ def lags(
         f"{int(count):,} rows" * bool(count > 1),
     )
     return lines
+
+
+def _label_bins(ax: Axes, values: xr.DataArray) -> None:
+    """Bins are drawn evenly, so that each point is a sum that the eye can add to the others."""
+    firsts = values.attrs["first_lags"].split()
+    spans = {a: f"{a}–{int(b) - 1}" if int(b) - int(a) > 1 else a for a, b in pairwise(firsts)}
+    names = [spans.get(str(lag), f"{lag}+") for lag in values["lag"].values]
+    every = -(-len(names) // _MOST_TICKS)
+    ax.set_xticks(
+        range(0, len(names), every), names[::every], rotation=60, ha="right", rotation_mode="anchor"
+    )
+    ax.set_xlabel("Lag (time steps), summed in bins")
 
 
 def _lags_of(features: list[str]) -> dict[str, dict[int, int]]:

@@ -12,7 +12,17 @@ from .tiles import Tile, tiles
 
 #: Above this size a lazy cube is sampled from some of its chunks: at least this many bytes and chunks.
 READ_BYTES, READ_CHUNKS = 256 * 2**20, 16
-_OWN_DIMS = {"feature", "feature_2", "driver", "measure", "metric", "ale_edge", "pdp_point", "pdp_point_2"}
+_OWN_DIMS = {
+    "lag",
+    "feature",
+    "feature_2",
+    "driver",
+    "measure",
+    "metric",
+    "ale_edge",
+    "pdp_point",
+    "pdp_point_2",
+}
 
 
 def take(cube: xr.Dataset, method: str, names: Sequence[str], optional: Sequence[str] = ()) -> xr.Dataset:

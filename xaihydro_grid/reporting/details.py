@@ -153,6 +153,9 @@ def example(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         pictures = [picture(plot.waterfall(row, method=name)[0], f"Waterfall of {name}") for name in methods]
         if "lime_effect" in row and row["lime_effect"].notnull().any():
             pictures.append(picture(plot.lime(row)[0], "LIME coefficients"))
+        if "integrated_gradients" in row:
+            plot.lags(row, ax=(ax := new_axes(None)))
+            pictures.append(picture(ax, "Integrated gradients by lag"))
         kind = "observed" if "observed" in row else "predicted"
         caption = (
             f"The highest {kind} {study.target} in {atlas.scope}. Attributions explain the "

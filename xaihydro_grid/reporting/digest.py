@@ -27,6 +27,7 @@ from ..plot.tiles import Tile, part, tiles
 
 #: From this many years on, a Hovmöller plot of the seasons would be a bar code, so it shows annual means.
 _LONG_RECORD = 25
+_LOCAL = ("integrated_gradients", "shap", "breakdown", "lime_effect")
 _FEWEST_ROWS, _LEAST_SHARE = 20, 0.1
 
 
@@ -127,7 +128,7 @@ class Digest:
         if (series := next((piece[n] for n in ("prediction", "observed") if n in piece), None)) is not None:
             found["n_rows"] = series.count([self.time])
         if "shap_se" in piece:
-            found["shap_se"] = piece["shap_se"].mean([self.time, "feature"])
+            found["shap_se"] = piece["shap_se"].mean(set(piece["shap_se"].dims) - set(self.cells))
         if "lime_r2" in piece:
             found["lime_r2"] = piece["lime_r2"].mean([self.time]).assign_attrs(piece["lime_r2"].attrs)
         if "importance" in piece and min(piece.sizes["measure"], piece.sizes["feature"]) > 1:
@@ -232,11 +233,13 @@ class Pool:
 
     def _find_peak(self, piece: xr.Dataset, chosen: xr.DataArray) -> None:
         """Keep the explained row with the largest observed value, or else prediction."""
-        local = next((name for name in ("shap", "breakdown", "lime_effect") if name in piece), None)
+        local = next((name for name in _LOCAL if name in piece), None)
         height = next((piece[name] for name in ("observed", "prediction") if name in piece), None)
         if local is None or height is None:
             return
-        height = _only(height, chosen & piece[local].notnull().any("feature"))
+        height = _only(
+            height, chosen & piece[local].count(set(piece[local].dims) - set(height.dims)).astype(bool)
+        )
         if height.notnull().any() and float(height.max()) > self._highest:
             self._highest = float(height.max())
             self.peak = piece.isel(height.argmax(...)).copy(deep=True)  # type: ignore[arg-type]

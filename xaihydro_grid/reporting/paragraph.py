@@ -86,6 +86,8 @@ class Paragraph:
             yield "No model was fitted."
         elif not self.study.was_fitted:
             yield f"The model ({name}) was fitted beforehand."
+            if memory := self.model.get("memory"):
+                yield f"It had {counted(memory, 'time step')} of history at the start and after each gap."
         else:
             settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
             yield (f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {_UNITS[str(per)]}")
@@ -151,6 +153,8 @@ class Paragraph:
             )
         if attrs:
             yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against('shap', options)}."
+        if self.model.get("memory"):
+            yield "An absent predictor took its whole history from another part of the background's record."
         if "shap_se" in self.digest.maps:
             yield (
                 "Their mean standard error was "
@@ -161,6 +165,15 @@ class Paragraph:
         yield (
             f"SHAP interaction values {self.cite('Lundberg et al., 2020')} were exact, "
             f"{self._against('shap_interaction', options)}."
+        )
+
+    def _method_integratedgradients(self, options: dict[str, Any]) -> Iterator[str]:
+        baseline = self._attrs("integrated_gradients").get("baseline")
+        means = {"mean": "each predictor's mean", "season": "each predictor's mean for the time of year"}
+        yield (
+            f"Integrated gradients {self.cite('Sundararajan et al., 2017')} started from "
+            f"{means.get(str(baseline), f'{baseline}, and the means of any other predictors')}, with steps "
+            "chosen for a completeness error under 1%."
         )
 
     def _method_breakdown(self, options: dict[str, Any]) -> Iterator[str]:
@@ -191,6 +204,8 @@ class Paragraph:
             f"Permutation importance {self.cite('Breiman, 2001')} is the mean rise in {loss} over "
             f"{options.get('repeats')} repeats{together}."
         )
+        if self.model.get("memory"):
+            yield "Whole histories were shifted in time, in place of shuffling single rows."
         if options.get("conditional"):
             yield "Only the part that the other predictors do not tell was shuffled, by a Gaussian copula."
         if "permutation_importance_p" not in self.digest.maps:

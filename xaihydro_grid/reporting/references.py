@@ -33,6 +33,8 @@ REFERENCES = {
     "Explaining the predictions of any classifier. Proceedings of the 22nd ACM SIGKDD Conference, 1135–1144.",
     "Štrumbelj and Kononenko, 2014": "Štrumbelj, E. and Kononenko, I. (2014). Explaining prediction models "
     "and individual predictions with feature contributions. Knowledge and Information Systems, 41, 647–665.",
+    "Sundararajan et al., 2017": "Sundararajan, M., Taly, A. and Yan, Q. (2017). Axiomatic attribution for "
+    "deep networks. Proceedings of the 34th International Conference on Machine Learning, 3319–3328.",
     "Wilks, 2016": "Wilks, D. S. (2016). “The stippling shows statistically significant grid points”: how "
     "research results are routinely overstated and overinterpreted, and what to do about it. Bulletin of "
     "the American Meteorological Society, 97, 2263–2273.",

@@ -4,6 +4,8 @@ Each walk goes from a background row to the explained row in a random order, and
 reverse order (Štrumbelj and Kononenko 2014).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..batches import batches
@@ -12,6 +14,8 @@ from .coalitions import Predict
 
 #: Background rows that are explained against the whole background, to correct the sample.
 _ANCHORS = 4
+#: The anchors may take this many times the walks of the explained rows.
+_ANCHOR_BUDGET = 2
 #: Bounds on the search for a balanced sample.
 _SWAPS, _SPARE_ROWS = 150, 1000
 
@@ -21,18 +25,25 @@ def random_orders(rng: np.random.Generator, count: int, n_features: int) -> Arra
     return rng.permuted(np.tile(np.arange(n_features), (count, 1)), axis=1)
 
 
-def walk_predictions(predict: Predict, rows: Array, partners: Array, orders: Array) -> Array:
+def walk_coalitions(orders: Array) -> Array:
+    """Who is present between the ends of walks and their twins, as (..., twin, step, player)."""
+    n_players = orders.shape[-1]
+    both = np.stack([orders, n_players - 1 - orders], axis=-2)
+    return both[..., None, :] < np.arange(1, n_players)[:, None]
+
+
+def walk_predictions(
+    predict: Predict, rows: Array, partners: Array, orders: Array, players: Array | slice = slice(None)
+) -> Array:
     """Predictions between the ends of walks and their twins, as (..., twin, step).
 
-    The three arrays broadcast to (..., feature). The ends, ``partners`` and ``rows``, are left out.
+    The three arrays broadcast, but for their last axis. The ends, ``partners`` and ``rows``, are left out.
     """
-    n_features = rows.shape[-1]
-    both = np.stack([orders, n_features - 1 - orders], axis=-2)
-    present = both[..., None, :] < np.arange(1, n_features)[:, None]
+    present = walk_coalitions(orders)[..., players]
     mixed = np.where(present, rows[..., None, None, :], partners[..., None, None, :])
     if not mixed.size:
         return np.empty(mixed.shape[:-1])
-    return predict(mixed.reshape(-1, n_features)).reshape(mixed.shape[:-1])
+    return predict(mixed.reshape(-1, rows.shape[-1])).reshape(mixed.shape[:-1])
 
 
 def walk_credits(first: Array, between: Array, last: Array, orders: Array) -> Array:
@@ -43,49 +54,77 @@ def walk_credits(first: Array, between: Array, last: Array, orders: Array) -> Ar
     return np.take_along_axis(by_step, np.broadcast_to(orders, by_step.shape), axis=-1)
 
 
+class Predicted(NamedTuple):
+    rows: Array
+    predictions: Array
+
+
 def sampled_shapley(
-    predict: Predict, rows: Array, background: Array, n_pairs: int, rng: np.random.Generator
+    predict: Predict,
+    explained: Predicted,
+    background: Predicted,
+    players: Array,
+    n_pairs: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Shapley values against the whole background, and their standard errors, as (row, feature) arrays.
+    """Shapley values against the whole background, and their standard errors, as (row, player) arrays.
 
     Each row walks from ``n_pairs`` background rows. Most of the error lies in which rows those are, and
     is the same for every explained row. So a few anchors walk from all background rows, and the error
-    that the sample makes for them is taken off. That also makes the values sum to the true total.
-    Choosing the sample to have the background's mean halves what is left.
+    that the sample makes for them is taken off. Choosing the sample to have the background's mean halves
+    what is left. Where too few rows are explained to pay for anchors, the sample is balanced in its
+    predictions too.
     """
-    n_features = rows.shape[1]
-    source = np.tile(np.arange(len(background)), -(-n_pairs // len(background)))
-    partners, start = background[source], predict(background)[source]
-    orders = random_orders(rng, len(source), n_features)
-    scores = _standardised(partners)
+    rows, n_players, size = explained.rows, int(players.max()) + 1, len(background.rows)
+    source = np.tile(np.arange(size), -(-n_pairs // size))
+    partners, start = background.rows[source], background.predictions[source]
+    orders = random_orders(rng, len(source), n_players)
+    n_anchors = min(_ANCHORS, _ANCHOR_BUDGET * len(rows) * n_pairs // len(source))
+    outcome = _standardised(start[:, None])[:, : int(not n_anchors)]
+    scores = np.hstack([_standardised(partners), outcome * np.sqrt(rows.shape[1])])
     sample = _balanced_sample(scores, n_pairs, rng)
-    anchors = background[rng.permutation(len(background))[:_ANCHORS]]
+    values_a_walk = 2 * n_players * rows.shape[1]
 
-    def credits(ends: Array, last: Array, walks: Array) -> Array:
-        result = np.empty((len(ends), len(walks), n_features))
-        for part in batches(len(walks), len(ends) * 2 * n_features**2):
+    def credits(ends: Predicted, chosen: Array | slice, walks: Array) -> Array:
+        last = ends.predictions[chosen, None]
+        result = np.empty((len(last), len(walks), n_players))
+        for part in batches(len(walks), len(last) * values_a_walk):
             some = walks[part]
-            between = walk_predictions(predict, ends[:, None], partners[some], orders[some])
-            result[:, part] = walk_credits(start[some], between, last[:, None], orders[some])
+            between = walk_predictions(
+                predict, ends.rows[chosen, None], partners[some], orders[some], players
+            )
+            result[:, part] = walk_credits(start[some], between, last, orders[some])
         return result
 
-    control = credits(anchors, predict(anchors), np.arange(len(source))).mean(axis=0)
-    correction = control.mean(axis=0) - control[sample]
+    correction = np.zeros((n_pairs, n_players))
+    if n_anchors:
+        control = credits(background, rng.permutation(size)[:n_anchors], np.arange(len(source))).mean(axis=0)
+        correction = control.mean(axis=0) - control[sample]
     # A regression on the background rows removes what little imbalance is left, and tells the error.
-    drawn = scores[sample] if n_pairs >= 2 * (n_features + 1) else np.empty((n_pairs, 0))
+    affordable = (s for s in (scores, outcome) if n_pairs >= 2 * (s.shape[1] + 1))
+    drawn = next(affordable, scores[:, :0])[sample]
     imbalance = drawn.mean(axis=0)
     slopes = np.linalg.pinv(drawn - imbalance, rtol=1e-4)
     weights = 1 / n_pairs - imbalance @ slopes
     noise = np.square(weights).sum() / (n_pairs - 1 - np.trace(slopes @ (drawn - imbalance)))
-    values, errors, predictions = np.empty(rows.shape), np.empty(rows.shape), predict(rows)
-    for part in batches(len(rows), n_pairs * 2 * n_features**2):
-        estimates = credits(rows[part], predictions[part], sample) + correction
+    values, errors = np.empty((2, len(rows), n_players))
+    for part in batches(len(rows), n_pairs * values_a_walk):
+        estimates = credits(explained, part, sample) + correction
         values[part] = weights @ estimates
         unexplained = (
             estimates - estimates.mean(axis=1, keepdims=True) - (drawn - imbalance) @ (slopes @ estimates)
         )
         errors[part] = np.sqrt(noise * np.square(unexplained).sum(axis=1))
-    return values, errors
+    return adding_up(values, errors, explained.predictions - background.predictions.mean())
+
+
+def adding_up(values: Array, errors: Array, totals: Array) -> tuple[Array, Array]:
+    """Share what each row lacks of its total among its least certain values, and widen their errors."""
+    shares = np.square(errors)
+    for fallback in (np.abs(values), np.ones_like(values)):
+        shares = np.where(shares.sum(axis=1, keepdims=True) > 0, shares, fallback)
+    change = shares * ((totals - values.sum(axis=1)) / shares.sum(axis=1))[:, None]
+    return values + change, np.hypot(errors, change)
 
 
 def _standardised(rows: Array) -> Array:
