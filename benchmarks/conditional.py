@@ -33,6 +33,4 @@ def conditional_permutation(n_cells=4, n_times=3650, n_features=8):
     )
 
 
-CONDITIONAL = {
-    "permute-conditional": ("Conditional permutation, 8 features", 10, 30, conditional_permutation)
-}
+CONDITIONAL = {"permute-conditional": ("Conditional permutation, 8 features", 10, conditional_permutation)}
