@@ -28,7 +28,7 @@ def conditional_permutation(n_cells=4, n_times=3650, n_features=8):
         lambda: xg.explain(model, X, y, methods=[method], rng=0).permutation_importance.values,
         {"hidimstat": lambda: np.array(list(map(partial(hidimstat_cfi, model), by_cell(X), by_cell(y))))},
         0.1,
-        # hidimstat adds shuffled residuals to a regression, so it draws negative amounts of the first feature.
+        # hidimstat adds shuffled residuals to a regression, so it draws negative rain, the first feature.
         lambda importance: importance[:, 1:],
     )
 

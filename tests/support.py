@@ -63,7 +63,7 @@ def red_noise(rng, time, n_cells, memory=0.0):
 
 def season_of(time):
     """A cycle of amplitude one, as (time, 1)."""
-    return np.sin(2 * np.pi * time.dayofyear.values / 365.25)[:, None]
+    return np.sin(2 * np.pi * time.day_of_year.values / 365.25)[:, None]
 
 
 def lagged_decoy(n_cells):

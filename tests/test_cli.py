@@ -220,7 +220,8 @@ def test_every_listed_estimator_exists():
 
 def test_every_method_runs():
     options = {"LIME": None, "PDP": {"pair": ["rain", "heat"], "points": 3}, "ALE": {"bins": 4}}
-    methods = {name: options.get(name) for name in method_classes() if name != "BestParameters"}  # no search
+    left_out = ("BestParameters", "IntegratedGradients")  # which need a search, and a PyTorch module
+    methods = {name: options.get(name) for name in method_classes() if name not in left_out}
     assert len(methods) == 9
     cube = run(
         methods=json.dumps(methods),

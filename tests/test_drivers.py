@@ -14,7 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:In a future version of xarray")
 ROWS = grid(n_times=120, n_lat=2, n_lon=2)[0].reset_coords(drop=True)
 DATA = xr.Dataset({name: ROWS.isel(feature=k, drop=True) for k, name in enumerate(["rain", "rsds", "rlds"])})
 DATA["rain"] = DATA.rain / DATA.rain.std()
-TARGET = (3 * DATA.rain + DATA.rsds + 1.5 * DATA.rlds).rename("flow")
+# Rain leads in every cell, even where rsds also stands in for rlds.
+TARGET = (6 * DATA.rain + DATA.rsds + 1.5 * DATA.rlds).rename("flow")
 RADIATION = {"radiation": ["rsds", "rlds"]}
 
 

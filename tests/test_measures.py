@@ -154,6 +154,8 @@ def driver_and_decoys(shape, years, steps_per_year, memory, cells, decoys=10, **
 @pytest.mark.parametrize("record", [(2, 365.25, 0.9), (3.5, 365.25, 0.95), (5, 12, 0.5), (40, 12, 0.95)])
 def test_spearman_rejects_decoys_and_finds_the_driver(shape, record):
     p = driver_and_decoys(shape, *record, cells=150, names=["spearman"])["spearman"]
+    p = p[np.isfinite(p).all(axis=1)]  # a decoy that is dry throughout has no p-value
+    assert len(p) >= 148
     assert (p[:, 1:] < 0.05).mean() <= 0.08
     assert (stats.false_discovery_control(p[:, 1:]) < 0.05).mean() <= 0.005
     assert (stats.false_discovery_control(p[:, 0]) < 0.05).mean() > 0.9

@@ -128,6 +128,6 @@ def test_the_cube_records_whole_names_of_prepared_variables():
 @pytest.mark.parametrize("absent", [False, True])
 def test_anomalies_of_springs_keep_no_more_of_the_cycle_than_those_of_whole_years(freq, absent):
     time = xr.date_range("2001", "2020-12-31", freq=freq)
-    cycle = xr.DataArray(-12 * np.cos(2 * np.pi * (time.dayofyear - 15) / 365.25), {"time": time})
+    cycle = xr.DataArray(-12 * np.cos(2 * np.pi * (time.day_of_year - 15) / 365.25), {"time": time})
     springs = cycle.where(cycle.time.dt.season == "MAM", drop=absent)
     assert abs(xg.anomalies(springs)).max() < abs(xg.anomalies(cycle)).max() < 0.2

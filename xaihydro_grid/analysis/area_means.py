@@ -114,7 +114,8 @@ def _block_sums(terms: Array, codes: Array, axis: tuple[int, ...], keepdims: boo
     from flox import groupby_reduce  # slow to import
 
     codes = codes[(0,) * (codes.ndim - len(axis))]
-    sums, found = groupby_reduce(terms, codes, func="sum", engine="flox")
+    sums, *groups = groupby_reduce(terms, codes, func="sum", engine="flox")
+    found = groups[0]
     return found[found >= 0], np.moveaxis(sums, -1, 0)[found >= 0]
 
 

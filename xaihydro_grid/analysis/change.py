@@ -10,6 +10,8 @@ from scipy import special
 
 from ..grid.explain import explain
 from ..kernels.jit import Array
+from ..kernels.shapley.means import mean_shapley_draws
+from ..kernels.shapley.walks import Predicted
 from ..labels.axes import time_dim
 from ..methods.base import Output, Result
 from ..methods.cell import Cell, Setup
@@ -17,7 +19,7 @@ from ..methods.shap import SHAP
 from .fields import along, labelled, require_dim, whole
 
 _MEMBER_NAMES = {"member", "member_id", "realization", "ensemble", "ens", "number", "model", "source_id"}
-_BATCHES = 8
+_RUNS = 8  # that share the sample of a model with memory
 _ROUNDING = 1e-6  # of a driver's typical effect: a smaller mean has no meaningful sign
 
 
@@ -54,44 +56,42 @@ class Change(SHAP):
         # The mean of the folds answers for all rows: differences between folds would pass for change.
         unseen = replace(setup, training_positions=np.full(setup.n_times, -1))
         belongs = np.array(setup.drivers)[:, None] == list(dict.fromkeys(setup.drivers))
-        result, error = self._explained(replace(cell, setup=unseen), belongs)
-        effects = result["shap"].astype("f8") @ belongs
-        mean = effects.mean(axis=0)
+        draws, (before, after), sizes = self._draws(replace(cell, setup=unseen))
+        draws = draws @ belongs
+        mean = draws.mean(axis=0)
         lowest, highest = np.fmin.reduce(reference), np.fmax.reduce(reference)
         outside = (np.less(cell.X, lowest) | np.greater(cell.X, highest)) @ belongs
         return {
-            "contribution": np.where(abs(mean) > _ROUNDING * abs(effects).mean(axis=0), mean, 0),
-            "contribution_se": error,
-            "change": np.mean(result["prediction"] - result["shap_base"]),
-            "reference_mean": np.mean(result["shap_base"]),
+            "contribution": np.where(abs(mean) > _ROUNDING * (sizes @ belongs), mean, 0),
+            "contribution_se": draws.std(axis=0) / np.sqrt(max(len(draws) - 1, 1)),
+            "change": after - before,
+            "reference_mean": before,
             "outside": outside.mean(axis=0),
             "outside_any": outside.any(axis=1).mean(),
         }
 
-    def _explained(self, cell: Cell, belongs: Array) -> tuple[Any, Array]:
-        """The rows' SHAP values, in any order, and the standard error of each driver's mean.
+    def _draws(self, cell: Cell) -> tuple[Array, tuple[float, float], Array]:
+        """Independent estimates of the mean SHAP values; both periods' mean predictions; and effects' sizes.
 
-        The rows of one run share their sample, so their errors do not average out. Each batch of rows is
-        therefore run twice, on independent samples of half the size, whose difference shows the error.
+        The rows of one SHAP run share their sample, so their errors would not tell the error of their mean.
         """
         attrs = SHAP.outputs(self, cell.setup)[0].attrs
+        runs: list[Any]
         if attrs["estimate"] != "sampled":
-            return super().__call__(cell), np.zeros(belongs.shape[1])
-        if cell.history:  # its rows cannot be run apart, so each batch is all of them, with fewer shifts
-            few = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // _BATCHES)))
-            each: list[Any] = [SHAP.__call__(few, replace(cell, key=(*cell.key, k))) for k in range(_BATCHES)]
-            means = [np.nanmean(run["shap"], axis=0) @ belongs for run in each]
-            joined = {key: np.concatenate([run[key] for run in each]) for key in each[0]}
-            return joined, np.std(means, axis=0, ddof=1) / np.sqrt(_BATCHES)
-        half, n_rows = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // 2))), len(cell.X)
-        batches = [cell.only(np.arange(n_rows) % _BATCHES == k) for k in range(min(_BATCHES, n_rows))]
-        runs: list[list[Any]] = [
-            [SHAP.__call__(half, replace(batch, key=(*cell.key, k, run))) for k, batch in enumerate(batches)]
-            for run in range(2)
-        ]
-        gaps = [(a["shap"] - b["shap"]).sum(axis=0) @ belongs for a, b in zip(*runs, strict=True)]
-        joined = {key: np.concatenate([part[key] for run in runs for part in run]) for key in runs[0][0]}
-        return joined, np.linalg.norm(gaps, axis=0) / (2 * n_rows)
+            runs = [super().__call__(cell)]
+        elif cell.history:
+            few = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // _RUNS)))
+            runs = [SHAP.__call__(few, replace(cell, key=(*cell.key, k))) for k in range(_RUNS)]
+        else:
+            [(model, _)] = cell.models()
+            model = model.margin if self.scale == "link" else model
+            assert cell.reference is not None
+            new, old = (Predicted(rows, model.predict(rows)) for rows in (cell.X, cell.reference))
+            draws, sizes = mean_shapley_draws(model.predict, new, old, int(attrs["nsim"]), cell.rng)
+            return draws, (old.predictions.mean(dtype="f8"), new.predictions.mean(dtype="f8")), sizes
+        before, after = (np.mean(runs[0][name], dtype="f8") for name in ("shap_base", "prediction"))
+        draws = np.array([np.nanmean(run["shap"], axis=0, dtype="f8") for run in runs])
+        return draws, (before, after), np.nanmean(abs(runs[0]["shap"]), axis=0)
 
     def joins_cells(self, setup: Setup) -> bool:
         return False

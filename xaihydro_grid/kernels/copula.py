@@ -8,6 +8,7 @@ always values that the feature has taken, so rain is never negative and a class 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,9 +18,19 @@ from .jit import Array, kernel
 #: A value that this share of the rows have is too wide for its mean to stand for it.
 _WIDE = 0.02
 _SWEEPS = 12
+#: The least spread of a row's residual, relative to that of all rows.
+_NARROWEST = 0.3
 #: The normal distribution function, as a table from −_REACH to _REACH.
 _REACH, _POINTS = 6.0, 4096
 _SHARE_BELOW = ndtr(np.linspace(-_REACH, _REACH, _POINTS + 1))
+
+
+class Residuals(NamedTuple):
+    """A latent value is its centre plus its spread times its deviate. All are (row, feature)."""
+
+    centres: Array
+    spreads: Array
+    deviates: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,8 @@ class Copula:
     latent: Array
     #: The first feature that orders the rows as this one does, or just the other way. -1 for a constant.
     source: Array
+    #: The share of the rows that each stretch spans.
+    widths: Array
 
     @classmethod
     def of(cls, rows: Array, rng: np.random.Generator) -> "Copula":
@@ -48,14 +61,14 @@ class Copula:
         latent = np.zeros_like(scores)
         latent[distinct] = _filled(scores[distinct], low[distinct], high[distinct], rng)
         signs = np.sign(alike[np.arange(len(source)), source]) * (source >= 0)
-        return cls(ascending, counts, scores, latent[source] * signs[:, None], source)
+        return cls(ascending, counts, scores, latent[source] * signs[:, None], source, high - low)
 
     @cached_property
     def correlation(self) -> Array:
         """Of the latent values. It is singular for copies or too few rows, and zero for a constant."""
         return _correlation(self.latent)
 
-    def residuals(self, groups: Sequence[Sequence[int]], scores: Array, latent: Array) -> Array:
+    def residuals(self, groups: Sequence[Sequence[int]], scores: Array, latent: Array) -> Residuals:
         """The part of each grouped feature's latent value that the features outside its group do not tell.
 
         The regressions are fitted to ``latent`` and ``scores``: the copula's own, or any linear filter of
@@ -71,16 +84,17 @@ class Copula:
             weights[np.ix_(given, drawn)] = np.linalg.solve(
                 products[np.ix_(given, given)], crossed[np.ix_(given, drawn)]
             )
-        return (self.latent - weights.T @ self.scores) * is_drawn[:, None]
+        left = (self.latent - weights.T @ self.scores) * is_drawn[:, None]
+        spreads = _spreads(left, np.square(weights.T) @ np.square(self.widths))
+        return Residuals(*(values.T.copy() for values in (self.latent - left, spreads, left / spreads)))
 
-    def redrawn(self, rows: Array, residuals: Array, positions: Array, donors: Array) -> Array:
+    def redrawn(self, rows: Array, residuals: Residuals, positions: Array, donors: Array) -> Array:
         """The rows at ``positions`` with the residuals of each of their donors, as (row, donor, feature).
 
         A missing value stays missing.
         """
         result = np.empty((*donors.shape, rows.shape[1]), rows.dtype)
-        centres = (self.latent[:, positions] - residuals[:, positions]).T.copy()
-        _redraw(rows[positions], centres, residuals.T.copy(), donors, self.ascending, self.counts, result)
+        _redraw(rows, positions, residuals, donors, self.ascending, self.counts, result)
         return result
 
 
@@ -113,6 +127,15 @@ def _shrunk(products: Array, n_rows: int) -> Array:
     return products + np.diag(ridge * products.diagonal() + 1e-12)
 
 
+def _spreads(residuals: Array, vagueness: Array) -> Array:
+    """Each residual's relative spread. It is wider where the rest tell less, as a dry gauge does."""
+    squares = np.square(residuals)
+    vagueness = vagueness - vagueness.mean(axis=1, keepdims=True)
+    slopes = (squares * vagueness).mean(axis=1) / (vagueness.var(axis=1) + _WIDE**2)
+    rise = slopes.clip(0) / np.maximum(squares.mean(axis=1), 1e-300)
+    return np.sqrt(np.maximum(1 + rise[:, None] * vagueness, _NARROWEST**2))
+
+
 def _filled(scores: Array, low: Array, high: Array, rng: np.random.Generator) -> Array:
     """Draw wide values given the rest of their rows, and estimate the correlations again, in turn.
 
@@ -139,15 +162,22 @@ def _filled(scores: Array, low: Array, high: Array, rng: np.random.Generator) ->
 
 @kernel
 def _redraw(
-    rows: Array, centres: Array, residuals: Array, donors: Array, ascending: Array, counts: Array, out: Array
+    rows: Array,
+    positions: Array,
+    residuals: Residuals,
+    donors: Array,
+    ascending: Array,
+    counts: Array,
+    out: Array,
 ) -> None:
-    for r in range(len(rows)):
+    centres, spreads, deviates = residuals
+    for k, r in enumerate(positions):
         for d in range(donors.shape[1]):
-            residual = residuals[donors[r, d]]
             for column in range(rows.shape[1]):
-                own = rows[r, column]
-                drawn = value_at(centres[r, column] + residual[column], ascending, column, counts[column])
-                out[r, d, column] = own if np.isnan(own) or residual[column] == 0 else drawn
+                own, deviate = rows[r, column], deviates[donors[k, d], column]
+                latent = centres[r, column] + spreads[r, column] * deviate
+                drawn = value_at(latent, ascending, column, counts[column])
+                out[k, d, column] = own if np.isnan(own) or deviate == 0 else drawn
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.copula import Copula
+from ..kernels.copula import Copula, Residuals
 from ..kernels.jit import Array
 from ..kernels.measures.departures import Record
 from ..models.base import Groups, Predictor
@@ -17,9 +17,9 @@ from .cell import Cell
 class Swaps:
     cell: Cell
     groups: Groups
-    #: For conditional swaps: the rows' copula, and the part of each feature that moves, as (feature, row).
+    #: For conditional swaps: the rows' copula, and the part of each feature that moves.
     copula: Copula | None = None
-    residuals: Array | None = None
+    residuals: Residuals | None = None
 
     @classmethod
     def of(cls, cell: Cell, groups: Groups, conditional: bool) -> "Swaps":
