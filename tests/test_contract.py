@@ -33,6 +33,7 @@ class Jitter(xg.Method):
 
 METHODS = {
     "shap": xg.SHAP(),
+    "shared": xg.SHAP(nsim=4, conditional=True, order=[["x1"]], name="shared"),
     "shap_interaction": xg.SHAPInteractions("season"),
     "ale": xg.ALE(bins=5),
     "pdp": xg.PDP(points=4, ice=True, pair=["x0", "x2"]),

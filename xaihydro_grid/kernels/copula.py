@@ -1,9 +1,4 @@
-"""A Gaussian copula of some rows, from which features can be drawn given the others.
-
-Each value stands for the stretch of a standard normal variable that its ranks span. A value that many rows
-share, such as the zero of rain, spans much of it, and a missing value or a constant all of it. Draws are
-always values that the feature has taken, so rain is never negative and a class is always a class.
-"""
+"""A Gaussian copula of some rows, from which features can be drawn given the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,15 +9,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .jit import Array, kernel
+from .margins import Margins, mean_scores, value_at
 
 #: A value that this share of the rows have is too wide for its mean to stand for it.
 _WIDE = 0.02
 _SWEEPS = 12
 #: The least spread of a row's residual, relative to that of all rows.
 _NARROWEST = 0.3
-#: The normal distribution function, as a table from −_REACH to _REACH.
-_REACH, _POINTS = 6.0, 4096
-_SHARE_BELOW = ndtr(np.linspace(-_REACH, _REACH, _POINTS + 1))
 
 
 class Residuals(NamedTuple):
@@ -37,10 +30,8 @@ class Residuals(NamedTuple):
 class Copula:
     """Arrays over the rows are (feature, row)."""
 
-    #: Each feature's values in order, with NaN last, and the number before those.
-    ascending: Array
-    counts: Array
-    #: The mean of each value's stretch, which is all that the value alone tells.
+    margins: Margins
+    #: All that each value alone tells.
     scores: Array
     #: A point in each stretch, drawn given the row's other features if the stretch is wide.
     latent: Array
@@ -51,9 +42,8 @@ class Copula:
 
     @classmethod
     def of(cls, rows: Array, rng: np.random.Generator) -> "Copula":
-        ascending = np.sort(rows.T, axis=1)
-        counts = np.count_nonzero(~np.isnan(ascending), axis=1)
-        low, high = stretches(ascending, counts, rows)
+        margins = Margins(np.sort(rows.T, axis=1))
+        low, high = margins.stretches(rows)
         scores = mean_scores(low, high)
         alike = _correlation(scores)
         source = np.where(scores.any(axis=1), (np.abs(alike) > 1 - 1e-10).argmax(axis=1), -1)
@@ -61,12 +51,17 @@ class Copula:
         latent = np.zeros_like(scores)
         latent[distinct] = _filled(scores[distinct], low[distinct], high[distinct], rng)
         signs = np.sign(alike[np.arange(len(source)), source]) * (source >= 0)
-        return cls(ascending, counts, scores, latent[source] * signs[:, None], source, high - low)
+        smoothed = margins.scores(rows, scores)
+        return cls(margins, smoothed, latent[source] * signs[:, None] + smoothed - scores, source, high - low)
 
     @cached_property
     def correlation(self) -> Array:
         """Of the latent values. It is singular for copies or too few rows, and zero for a constant."""
         return _correlation(self.latent)
+
+    def products(self) -> tuple[Array, Array]:
+        """For regressions on the scores: their products with each other, and with the latent values."""
+        return _products(self.scores, self.latent)
 
     def residuals(self, groups: Sequence[Sequence[int]], scores: Array, latent: Array) -> Residuals:
         """The part of each grouped feature's latent value that the features outside its group do not tell.
@@ -74,7 +69,7 @@ class Copula:
         The regressions are fitted to ``latent`` and ``scores``: the copula's own, or any linear filter of
         them. Constants, and features with a copy outside their group, have no such part.
         """
-        products, crossed = _shrunk(scores @ scores.T, scores.shape[1]), scores @ latent.T
+        products, crossed = _products(scores, latent)
         weights = np.zeros_like(products)
         is_drawn = np.zeros(len(weights), bool)
         for columns in map(list, groups):
@@ -94,25 +89,12 @@ class Copula:
         A missing value stays missing.
         """
         result = np.empty((*donors.shape, rows.shape[1]), rows.dtype)
-        _redraw(rows, positions, residuals, donors, self.ascending, self.counts, result)
+        _redraw(rows, positions, residuals, donors, self.margins.table, result)
         return result
 
 
-def stretches(ascending: Array, counts: Array, rows: Array) -> tuple[Array, Array]:
-    """The shares of a feature's values that are below each value, and not above it."""
-    low, high = np.zeros((2, *rows.shape[::-1]))
-    for column, count in enumerate(counts):
-        known, values = ascending[column, :count], rows[:, column]
-        low[column] = np.where(np.isnan(values), 0, np.searchsorted(known, values) / max(count, 1))
-        high[column] = np.where(np.isnan(values), 1, np.searchsorted(known, values, "right") / max(count, 1))
-    return low, high
-
-
-def mean_scores(low: Array, high: Array) -> Array:
-    """The mean of a standard normal variable between two of its quantiles."""
-    return (np.exp(-(ndtri(low) ** 2) / 2) - np.exp(-(ndtri(high) ** 2) / 2)) / (
-        np.sqrt(2 * np.pi) * (high - low)
-    )
+def _products(scores: Array, latent: Array) -> tuple[Array, Array]:
+    return _shrunk(scores @ scores.T, scores.shape[1]), scores @ latent.T
 
 
 def _correlation(scores: Array) -> Array:
@@ -166,8 +148,7 @@ def _redraw(
     positions: Array,
     residuals: Residuals,
     donors: Array,
-    ascending: Array,
-    counts: Array,
+    table: Array,
     out: Array,
 ) -> None:
     centres, spreads, deviates = residuals
@@ -176,14 +157,5 @@ def _redraw(
             for column in range(rows.shape[1]):
                 own, deviate = rows[r, column], deviates[donors[k, d], column]
                 latent = centres[r, column] + spreads[r, column] * deviate
-                drawn = value_at(latent, ascending, column, counts[column])
+                drawn = value_at(latent, table, column)
                 out[k, d, column] = own if np.isnan(own) or deviate == 0 else drawn
-
-
-@kernel
-def value_at(latent: float, ascending: Array, column: int, count: int) -> float:
-    """The value of a feature in whose stretch a latent value lies."""
-    place = min(max((latent + _REACH) * (_POINTS / (2 * _REACH)), 0.0), _POINTS - 1e-6)
-    point = np.uint64(place)
-    share = _SHARE_BELOW[point] + (place - point) * (_SHARE_BELOW[point + np.uint64(1)] - _SHARE_BELOW[point])
-    return ascending[column, np.uint64(share * count)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.batches import batches
 from ..kernels.jit import Array
-from ..kernels.shapley.walks import random_orders, walk_credits, walk_predictions
+from ..kernels.shapley.walks import predict_each, random_orders, swapped, walk_credits
 from ..models.base import Background, Predictor
 from .ale import ALE, Bins
 from .background import model_traits
@@ -97,7 +97,7 @@ class ModelMeasures:
             start, end, observed = rows[partners[part]], rows[own[part]], self.cell.target[own[part]]
             orders = random_orders(rng, len(end), n_features)
             between = self._loss(
-                walk_predictions(model.predict, end, start, orders) - observed[:, None, None]
+                predict_each(model.predict, swapped(end, start, orders)) - observed[:, None, None]
             )
             first, last = (
                 self._loss(model.predict(start) - observed),

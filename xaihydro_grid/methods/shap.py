@@ -1,5 +1,7 @@
 """SHAP values and SHAP interaction values."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,12 +9,13 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.shapley.coalitions import MAX_FEATURES, check_enumerable
-from ..kernels.shapley.walks import Predicted, sampled_shapley
+from ..kernels.shapley.dependent import conditional
+from ..kernels.shapley.walks import Game, Predicted, interventional, sampled_shapley
 from ..models.base import Background, Predictor
 from .background import BackgroundMethod, link_units, model_traits
 from .base import Output, Result, check_choice, check_count
 from .cell import Cell, Setup
-from .groups import Grouping, check_grouping, group_axis, group_columns
+from .groups import Grouping, check_grouping, group_axis, group_columns, group_tiers
 from .history_shap import check_histories, history_shapley
 
 DEFAULT_PAIRS = 100
@@ -24,10 +27,10 @@ _NAMES = ("shap", "shap_base", "prediction", "shap_se")
 
 @dataclass(frozen=True)
 class SHAP(BackgroundMethod):
-    """Interventional Shapley values: each feature's part in the prediction's distance from the background's.
+    """Shapley values: each feature's part in the prediction's distance from the background's.
 
     Gives ``shap``, ``shap_base`` and ``prediction``, with ``shap_base + shap.sum("feature") == prediction``,
-    and ``shap_se`` where values may be sampled. Trees and linear models are exact.
+    and ``shap_se`` where values may be sampled. Trees and linear models are exact, unless ``conditional``.
 
     Parameters
     ----------
@@ -42,17 +45,25 @@ class SHAP(BackgroundMethod):
     groups : "driver" or mapping of str to feature names, optional
         Make each driver, or each named group, one player. Results are then on a ``driver`` axis. A feature
         that no group lists is a player of its own.
+    conditional : bool
+        Draw absent features given the present ones, from a Gaussian copula of the background. Correlated
+        features then share their credit, whichever the model uses. Values are sampled for every model.
+    order : list of lists of str, optional
+        With ``conditional``, the drivers (or features, or groups) in causal order. An earlier list is
+        credited with what acts through a later one. Those that are not listed come last.
     background_size : int
         The rows that ``"global"`` draws.
 
     References
     ----------
-    Lundberg and Lee (2017); Štrumbelj and Kononenko (2014).
+    Lundberg and Lee (2017); Štrumbelj and Kononenko (2014); Aas et al. (2021); Frye et al. (2020).
     """
 
     nsim: int | Literal["exact"] | None = None
     scale: Literal["link", "response"] = "link"
     groups: Grouping = field(default=None, kw_only=True)
+    conditional: bool = field(default=False, kw_only=True)
+    order: Sequence[Sequence[str]] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +71,17 @@ class SHAP(BackgroundMethod):
         check_grouping(self, self.groups)
         if self.nsim not in (None, "exact"):
             check_count(self, "nsim", minimum=2)
+        check_choice(self, "conditional", (False, True))
+        if self.order is not None and (isinstance(self.order, str) or not self.conditional):
+            raise ValueError(
+                "SHAP: order credits causes with what acts through their effects, so it takes lists and "
+                'needs conditional=True, as in SHAP(conditional=True, order=[["warmth"], ["soil"]]).'
+            )
+        if self.conditional and (self.nsim == "exact" or self.background_name == "tree_path"):
+            raise ValueError(
+                'SHAP: conditional values are sampled from a background of rows. Leave out nsim="exact" '
+                'and background="tree_path".'
+            )
 
     @property
     def handles_memory(self) -> bool:
@@ -72,11 +94,19 @@ class SHAP(BackgroundMethod):
             check_enumerable(len(names))
         units, attrs = link_units(setup.target_units, link), self.background_attrs(setup, link)
         if model_traits(setup).memory:
+            if self.conditional:
+                raise ValueError(
+                    "SHAP: a model with memory needs whole histories. Leave out conditional=True."
+                )
             check_histories(setup, self.background_name, self._pairs * len(names))
         dim, axes, listed = group_axis(self.groups, names)
         estimate: dict[str, str | float] = (
             {"estimate": "sampled", "nsim": self._pairs} if sampled else {"estimate": "exact"}
         )
+        if self.conditional:
+            estimate["dependence"] = "conditional"
+        if self._tiers(setup) is not None:
+            estimate["order"] = json.dumps(self.order)
         error = "standard error of the SHAP value"
         return [
             Output(
@@ -97,25 +127,20 @@ class SHAP(BackgroundMethod):
             model = model.margin if self.scale == "link" else model
             prediction, closed_form = model.predict(rows), model.traits.exact and model.margin is model
             is_whole = rows is background.rows
-            if closed_form or not may_sample or self._enumerates(players, len(background.required_rows())):
+            if not self.conditional and (
+                closed_form or not may_sample or self._enumerates(players, len(background.required_rows()))
+            ):
                 base = np.full(
                     len(rows), prediction.sum() / len(rows) if is_whole else model.expected(background)
                 )
-                if self.groups:
-                    values = model.group_shapley(rows, background, players)
-                else:
-                    values = model.shapley(rows, background)
+                values = model.shapley(rows, background, players if self.groups else None)
                 return values, base, prediction, *([np.zeros_like(values)] if may_sample else [])
             others = background.required_rows()
             start = Predicted(others, prediction if is_whole else model.predict(others))
-            values, errors = sampled_shapley(
-                model.predict,
-                Predicted(rows, prediction),
-                start,
-                players,
-                self._pairs,
-                np.random.default_rng(cell.key),
-            )
+            rng = np.random.default_rng(cell.key)
+            mixing = conditional(others, rng) if self.conditional else interventional(others)
+            game = Game(model.predict, mixing, players, self._tiers(cell.setup))
+            values, errors = sampled_shapley(game, Predicted(rows, prediction), start, self._pairs, rng)
             return values, np.full(len(rows), start.predictions.mean()), prediction, errors
 
         return dict(zip(_NAMES, self.against_background(cell, compute), strict=False))
@@ -134,7 +159,7 @@ class SHAP(BackgroundMethod):
 
     def _closed_form(self, setup: Setup) -> bool:
         traits = model_traits(setup)
-        return traits.exact and (self.scale == "link" or traits.link == "identity")
+        return not self.conditional and traits.exact and (self.scale == "link" or traits.link == "identity")
 
     def _groups(self, setup: Setup) -> dict[str, list[int]]:
         groups = group_columns(self, self.groups, setup)
@@ -153,8 +178,11 @@ class SHAP(BackgroundMethod):
             players[columns] = player
         return players
 
+    def _tiers(self, setup: Setup) -> Array | None:
+        return group_tiers(self, self.order, self._groups(setup), setup) if self.order else None
+
     def _may_sample(self, setup: Setup) -> bool:
-        if model_traits(setup).memory:
+        if self.conditional or model_traits(setup).memory:
             return self.nsim != "exact"
         return not self._closed_form(setup) and not self._enumerates(
             self._players(setup), self.most_background_rows(setup)

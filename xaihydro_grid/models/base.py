@@ -123,12 +123,9 @@ class Predictor(ABC):
                 )
         return np.take_along_axis(np.diff(means, prepend=self.expected(background)), steps, axis=1)
 
-    def shapley(self, rows: Array, background: "Background") -> Array:
-        """Exact Shapley values, as a (row, feature) array."""
-        return self.group_shapley(rows, background, np.arange(rows.shape[1]))
-
-    def group_shapley(self, rows: Array, background: "Background", players: Array) -> Array:
-        """The same as (row, player), where ``players`` numbers the player of each feature."""
+    def shapley(self, rows: Array, background: "Background", players: Array | None = None) -> Array:
+        """Exact Shapley values, as (row, feature), or as (row, player) given the player of each feature."""
+        players = np.arange(rows.shape[1]) if players is None else players
         return coalitions.shapley(self.predict, rows, background.required_rows(), players)
 
     def interactions(self, rows: Array, background: "Background") -> Array:

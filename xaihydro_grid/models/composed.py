@@ -69,11 +69,8 @@ class Transformed(Predictor):
     def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
         return self.gain * self.inner.stepwise(self._input(rows), self._background(background), steps)
 
-    def shapley(self, rows: Array, background: Background) -> Array:
-        return self.gain * self.inner.shapley(self._input(rows), self._background(background))
-
-    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
-        return self.gain * self.inner.group_shapley(self._input(rows), self._background(background), players)
+    def shapley(self, rows: Array, background: Background, players: Array | None = None) -> Array:
+        return self.gain * self.inner.shapley(self._input(rows), self._background(background), players)
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return self.gain * self.inner.interactions(self._input(rows), self._background(background))
@@ -109,11 +106,8 @@ class Mean(Predictor):
     def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
         return self._mean("stepwise", rows, background, steps)
 
-    def shapley(self, rows: Array, background: Background) -> Array:
-        return self._mean("shapley", rows, background)
-
-    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
-        return self._mean("group_shapley", rows, background, players)
+    def shapley(self, rows: Array, background: Background, players: Array | None = None) -> Array:
+        return self._mean("shapley", rows, background, players)
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return self._mean("interactions", rows, background)

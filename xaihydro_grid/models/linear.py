@@ -51,12 +51,10 @@ class Linear(Predictor):
     def stepwise(self, rows: Array, background: Background, steps: Array) -> Array:
         return self.shapley(rows, background)
 
-    def shapley(self, rows: Array, background: Background) -> Array:
+    def shapley(self, rows: Array, background: Background, players: Array | None = None) -> Array:
         others = np.ascontiguousarray(background.required_rows())
-        return linear.shapley(np.ascontiguousarray(rows), others, self.coefficients)
-
-    def group_shapley(self, rows: Array, background: Background, players: Array) -> Array:
-        return self.shapley(rows, background) @ np.eye(players.max() + 1)[players]
+        values = linear.shapley(np.ascontiguousarray(rows), others, self.coefficients)
+        return values if players is None else values @ np.eye(players.max() + 1)[players]
 
     def interactions(self, rows: Array, background: Background) -> Array:
         return np.zeros((*rows.shape, rows.shape[1]))

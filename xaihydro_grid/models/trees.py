@@ -143,8 +143,8 @@ class TreeSum(Predictor):
             return self.intercept + structure.training_mean(self.trees)
         return super().expected(background)
 
-    def shapley(self, rows: Array, background: Background) -> Array:
-        return next(self._attribute(rows, background, [_NO_FOCUS]))
+    def shapley(self, rows: Array, background: Background, players: Array | None = None) -> Array:
+        return next(self._attribute(rows, background, [_NO_FOCUS], players))
 
     def interactions(self, rows: Array, background: Background) -> Array:
         """A feature's interactions are the Shapley values of its own effect."""
@@ -153,7 +153,9 @@ class TreeSum(Predictor):
             result[:, focus, focus + 1 :] = result[:, focus + 1 :, focus] = values[:, focus + 1 :]
         return result
 
-    def _attribute(self, rows: Array, background: Background, focuses: list[int]) -> Iterator[Array]:
+    def _attribute(
+        self, rows: Array, background: Background, focuses: list[int], players: Array | None = None
+    ) -> Iterator[Array]:
         codes = self.encode(rows)
         given = rows[:0] if background.rows is None else background.rows
         others = codes if given is rows else self.encode(given)
@@ -161,7 +163,8 @@ class TreeSum(Predictor):
         if not background.shared:
             trees = _in_reach(trees, others if background.holds_explained else np.hstack([codes, others]))
         trees = _centred(trees)
-        paths = structure.trace_paths(trees.nodes)
+        paths = structure.trace_paths(trees.nodes, players)
+        n_players = rows.shape[1] if players is None else players.max() + 1
         widest, focused = int(paths.width.max()), focuses != [_NO_FOCUS]
         fuse_tests, max_width = self._table_limits(background, focused)
         sweeps = not (focused or background.shared or len(trees.sets)) and _sweep_pays(
@@ -170,7 +173,7 @@ class TreeSum(Predictor):
         max_width = min(max_width, ranges.MAX_WIDTH if sweeps else MAX_BITS)
         weights, tabulated = _set_weights(min(max_width, widest)), min(max_width, widest)
         for focus in focuses:
-            result = np.full(rows.shape, 0.0)  # unlike zeros(), in huge pages
+            result = np.full((len(rows), n_players), 0.0)  # unlike zeros(), in huge pages
             if sweeps:
                 for part in slices(len(rows) * bool(tabulated), ranges.MAX_ROWS):
                     own = np.ascontiguousarray(codes[:, part])

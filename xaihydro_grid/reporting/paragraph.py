@@ -145,6 +145,8 @@ class Paragraph:
         attrs = self._attrs("shap")
         kind = "Path-dependent" if attrs.get("background") == "tree_path" else "Interventional"
         sources = ["Lundberg and Lee, 2017", *["Lundberg et al., 2020"] * (self.model.get("kind") == "trees")]
+        if options.get("conditional"):
+            kind, sources = "Conditional", [sources[0], "Aas et al., 2021"]
         how = "computed exactly"
         if attrs.get("estimate") == "sampled":
             how = (
@@ -153,6 +155,13 @@ class Paragraph:
             )
         if attrs:
             yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against('shap', options)}."
+        if groups := options.get("groups"):
+            yield f"The features of each {'driver' if groups == 'driver' else 'group'} were one player."
+        if options.get("conditional"):
+            yield "Absent predictors were drawn given the present ones, from a Gaussian copula."
+        if order := options.get("order"):
+            tiers = ", then ".join(tier if isinstance(tier, str) else listing(tier) for tier in order)
+            yield f"Causes were credited first {self.cite('Frye et al., 2020')}: {tiers}, then any others."
         if self.model.get("memory"):
             yield "An absent predictor took its whole history from another part of the background's record."
         if "shap_se" in self.digest.maps:

@@ -1,6 +1,6 @@
 """One leaf's exact Shapley values, as a table.
 
-A leaf is a value times d conditions, one per feature, and a row's Shapley values for it depend only
+A leaf is a value times d conditions, one per player, and a row's Shapley values for it depend only
 on which conditions the row fails. Three subset sums turn the background's failures into those values
 for all 2**d cases.
 
@@ -39,7 +39,7 @@ class Scratch(NamedTuple):
     #: Over conditions: the outcome's bits that decide it, their values when it is met, and so on.
     mask: Array
     met: Array
-    feature: Array
+    player: Array
     cover_share: Array
 
 
@@ -74,7 +74,7 @@ def _list_conditions(trees: Trees, paths: Paths, bits: Array, root: int, leaf: i
     while node >= 0:
         at = np.uint64(node)
         condition = np.uint64(paths.slot[at])
-        scratch.feature[condition] = trees.nodes[at].feature
+        scratch.player[condition] = paths.player[at]
         scratch.mask[condition] |= bits[at]
         scratch.met[condition] |= bits[at] * ((node >= root) & (child != node + 1))
         child, node = node, int64(paths.parent[at])
@@ -129,7 +129,7 @@ def _add_shares(meets: Any, width: int, scratch: Scratch, table: Array, entry: i
     common = scratch.gain[meets] - scratch.loss[meets]
     for slot in range(width):
         share = common - scratch.gain[meets & ~np.uint64(1 << slot)]
-        table[np.uint64(entry), np.uint64(scratch.feature[slot])] += np.float32(share)
+        table[np.uint64(entry), np.uint64(scratch.player[slot])] += np.float32(share)
 
 
 @inner_kernel
@@ -147,18 +147,18 @@ def add_leaf(
     scratch: Scratch,
 ) -> None:
     """Add one leaf's Shapley values to its fragment's table."""
-    width, feature = int64(paths.width[leaf]), scratch.feature
+    width, player = int64(paths.width[leaf]), scratch.player
     _list_conditions(trees, paths, bits, root, leaf, scratch)
     focus_slot, has_later = -1, False
     for slot in range(width):
-        focus_slot = slot if feature[slot] == focus else focus_slot
-        has_later |= feature[slot] > focus
+        focus_slot = slot if player[slot] == focus else focus_slot
+        has_later |= player[slot] > focus
     if not has_later or (focus >= 0 and focus_slot < 0):
         return
     if not n_background:
-        describe_leaf(trees, paths, leaf, feature, scratch.cover_share)
+        describe_leaf(trees, paths, leaf, player, scratch.cover_share)
     if focus >= 0:  # it goes last, so that the sets without it and with it are two halves
-        _swap(feature, focus_slot, width - 1)
+        _swap(player, focus_slot, width - 1)
         _swap(scratch.mask, focus_slot, width - 1)
         _swap(scratch.met, focus_slot, width - 1)
         _swap(scratch.cover_share, focus_slot, width - 1)
@@ -180,7 +180,7 @@ def add_leaf(
 
     everything = np.uint64((1 << width) - 1)
     for slot in range(width):
-        feature[slot] = lane_of[feature[slot]]
+        player[slot] = lane_of[player[slot]]
     if n_outcomes < 1 << width:
         for k in range(n_outcomes):
             _add_shares(everything ^ scratch.failed[k], width, scratch, table, int64(scratch.outcome[k]))

@@ -153,7 +153,7 @@ def add_shapley(
     quadrature: Array,
     out: Array,
 ) -> None:
-    """Add the Shapley values of leaves with at least ``min_width`` conditions to (row, feature) ``out``.
+    """Add the Shapley values of leaves with at least ``min_width`` conditions to (row, player) ``out``.
 
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
     """
@@ -176,7 +176,7 @@ def add_shapley(
         np.empty((n_background, line), np.int64),
     )
     group_of, buckets = np.empty(longest, np.int64), np.empty(4 * longest + 2, np.int64)
-    features, cover_share = np.empty(max_width, np.int64), np.empty(max_width)
+    players, cover_share = np.empty(max_width, np.int64), np.empty(max_width)
     shares = np.empty((n_rows, max_width))
 
     following = 0
@@ -202,9 +202,9 @@ def add_shapley(
             continue
 
         width, focus_slot = paths.width[i], -1
-        describe_leaf(trees, paths, i, features, cover_share)
+        describe_leaf(trees, paths, i, players, cover_share)
         for slot in range(width):
-            if features[slot] == focus:
+            if players[slot] == focus:
                 focus_slot = slot
         if focus >= 0 and focus_slot < 0:
             continue
@@ -220,4 +220,4 @@ def add_shapley(
         scale = trees.value[i] / max(1, n_background)
         for k in range(lengths[level, 0]):
             for slot in range(width):
-                out[rows[k, 0], features[slot]] += scale * shares[group_of[k], slot]
+                out[rows[k, 0], players[slot]] += scale * shares[group_of[k], slot]

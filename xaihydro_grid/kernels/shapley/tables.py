@@ -1,6 +1,6 @@
 """Exact Shapley values of trees, from tables.
 
-The leaves of a fragment share one table, from its outcome to a vector over features, so a row costs one
+The leaves of a fragment share one table, from its outcome to a vector over players, so a row costs one
 vector addition a fragment. Tables are built, used and dropped in batches, so memory is bounded.
 """
 
@@ -23,14 +23,14 @@ _COUNTERS = 4
 
 @inner_kernel
 def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: Array, n_lanes: int) -> int:
-    """Give the fragment's features lanes. Return the lanes now in use, or -1 if they do not fit."""
+    """Give the fragment's players lanes. Return the lanes now in use, or -1 if they do not fit."""
     i = paths.end[root] - 1
     while i >= 0:
-        feature = trees.nodes[i].feature
-        if trees.nodes[i].right != i and lane_of[feature] < 0:
+        player = paths.player[i]
+        if trees.nodes[i].right != i and lane_of[player] < 0:
             if n_lanes == LANES:
                 return -1
-            lane_of[feature], columns[n_lanes] = n_lanes, feature
+            lane_of[player], columns[n_lanes] = n_lanes, player
             n_lanes += 1
         i = i - 1 if i > root else int64(paths.parent[i])
     return n_lanes
@@ -39,9 +39,9 @@ def _take_lanes(trees: Trees, paths: Paths, root: int, lane_of: Array, columns: 
 @inner_kernel
 def _next_batch(trees: Trees, paths: Paths, roots: Array, lane_of: Array, columns: Array) -> tuple[int, int]:
     """How many of these fragments fit in the tables and the lanes, and the lanes that they take."""
-    all_fit = len(lane_of) <= LANES  # then each feature is its own lane, and ``columns`` is not used
-    for feature in range(len(lane_of)):
-        lane_of[feature] = feature if all_fit else -1
+    all_fit = len(lane_of) <= LANES  # then each player is its own lane, and ``columns`` is not used
+    for player in range(len(lane_of)):
+        lane_of[player] = player if all_fit else -1
     n_lanes = n_entries = 0
     for count in range(len(roots)):
         root = int64(roots[count])
@@ -119,7 +119,7 @@ def _look_up(
 
 @inner_kernel
 def _transfer(totals: Array, columns: Array, out: Array) -> None:
-    """Add (row, lane) ``totals`` to (row, feature) ``out``, and clear them."""
+    """Add (row, lane) ``totals`` to (row, player) ``out``, and clear them."""
     for r in range(len(totals)):
         if out.shape[1] <= LANES:
             for lane in range(out.shape[1]):
@@ -142,7 +142,7 @@ def add_shapley(
     weights: Array,
     out: Array,
 ) -> None:
-    """Add the fragments' Shapley values to (row, feature) ``out``.
+    """Add the fragments' Shapley values to (row, player) ``out``.
 
     ``codes`` and ``background`` are (feature, row). An empty background stands for the training counts.
     ``weights`` are the outsider's and joint weights of `Scratch`.
@@ -153,7 +153,7 @@ def add_shapley(
     tables, first = lane_rows(1 + MAX_CASES), np.zeros(_BATCH_FRAGMENTS + _AT_ONCE, np.int64)
     totals = lane_rows(min(_BLOCK_ROWS, n_rows))
     outcomes, theirs = np.zeros((_AT_ONCE, len(totals)), np.uint16), np.empty(n_background, np.uint16)
-    lane_of, columns = np.empty(len(codes), np.int64), np.empty(LANES, np.int64)
+    lane_of, columns = np.empty(out.shape[1], np.int64), np.empty(LANES, np.int64)
     tables[0] = 0  # which stands in for the tables that a last pass lacks
     totals[:] = 0
     # One block of rows takes each table while it is in the cache. More wait for the whole batch.

@@ -4,6 +4,7 @@ Each walk goes from a background row to the explained row in a random order, and
 reverse order (Štrumbelj and Kononenko 2014).
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,39 +20,55 @@ _ANCHOR_BUDGET = 2
 #: Bounds on the search for a balanced sample.
 _SWAPS, _SPARE_ROWS = 150, 1000
 
+#: From explained rows to the rows between the ends of some walks, as (row, walk, twin, step, feature).
+Mixer = Callable[[Array], Array]
+#: How absent features are filled. It gives the `Mixer` of the walks that start at some positions in the
+#: background, and swap the features in at these (walk, twin, feature) steps.
+Mixing = Callable[[Array, Array], Mixer]
 
-def random_orders(rng: np.random.Generator, count: int, n_features: int) -> Array:
-    """(walk, feature): the step at which each feature is swapped in."""
-    return rng.permuted(np.tile(np.arange(n_features), (count, 1)), axis=1)
+
+def random_orders(rng: np.random.Generator, count: int, n_players: int, tiers: Array | None = None) -> Array:
+    """(walk, twin, player): the step at which each player is swapped in. Lower ``tiers`` come first."""
+    orders = rng.permuted(np.tile(np.arange(n_players), (count, 1)), axis=1)
+    both = np.stack([orders, n_players - 1 - orders], axis=1)
+    return both if tiers is None else (both + tiers * n_players).argsort().argsort()
 
 
 def walk_coalitions(orders: Array) -> Array:
     """Who is present between the ends of walks and their twins, as (..., twin, step, player)."""
-    n_players = orders.shape[-1]
-    both = np.stack([orders, n_players - 1 - orders], axis=-2)
-    return both[..., None, :] < np.arange(1, n_players)[:, None]
+    return orders[..., None, :] <= np.arange(orders.max())[:, None]
 
 
-def walk_predictions(
-    predict: Predict, rows: Array, partners: Array, orders: Array, players: Array | slice = slice(None)
-) -> Array:
-    """Predictions between the ends of walks and their twins, as (..., twin, step).
+def swapped(rows: Array, partners: Array, orders: Array) -> Array:
+    """The rows between ``partners`` and ``rows``, which broadcast, as (..., twin, step, feature)."""
+    return np.where(walk_coalitions(orders), rows[..., None, None, :], partners[..., None, None, :])
 
-    The three arrays broadcast, but for their last axis. The ends, ``partners`` and ``rows``, are left out.
-    """
-    present = walk_coalitions(orders)[..., players]
-    mixed = np.where(present, rows[..., None, None, :], partners[..., None, None, :])
-    if not mixed.size:
-        return np.empty(mixed.shape[:-1])
-    return predict(mixed.reshape(-1, rows.shape[-1])).reshape(mixed.shape[:-1])
+
+def interventional(background: Array) -> Mixing:
+    """Absent features keep the background row's values."""
+    return lambda partners, steps: lambda rows: swapped(rows[:, None], background[partners], steps)
+
+
+def predict_each(predict: Predict, rows: Array) -> Array:
+    """Predict rows that have any leading axes, even empty ones."""
+    flat = rows.reshape(-1, rows.shape[-1])
+    return predict(flat).reshape(rows.shape[:-1]) if rows.size else np.empty(rows.shape[:-1])
 
 
 def walk_credits(first: Array, between: Array, last: Array, orders: Array) -> Array:
-    """Each feature's change in a value along a walk, averaged with the twin, as (..., feature)."""
+    """Each player's change in a value along a walk, averaged with the twin, as (..., player)."""
     ends = [np.broadcast_to(end[..., None, None], (*between.shape[:-1], 1)) for end in (first, last)]
     changes = np.diff(between, prepend=ends[0], append=ends[1])
-    by_step = (changes[..., 0, :] + changes[..., 1, ::-1]) / 2
-    return np.take_along_axis(by_step, np.broadcast_to(orders, by_step.shape), axis=-1)
+    credits = np.take_along_axis(changes, np.broadcast_to(orders, changes.shape), axis=-1)
+    return (credits[..., 0, :] + credits[..., 1, :]) / 2
+
+
+class Game(NamedTuple):
+    predict: Predict
+    mixing: Mixing
+    #: The number of each feature's player, and each player's tier if some must come before others.
+    players: Array
+    tiers: Array | None = None
 
 
 class Predicted(NamedTuple):
@@ -60,10 +77,9 @@ class Predicted(NamedTuple):
 
 
 def sampled_shapley(
-    predict: Predict,
+    game: Game,
     explained: Predicted,
     background: Predicted,
-    players: Array,
     n_pairs: int,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
@@ -75,30 +91,30 @@ def sampled_shapley(
     what is left. Where too few rows are explained to pay for anchors, the sample is balanced in its
     predictions too.
     """
-    rows, n_players, size = explained.rows, int(players.max()) + 1, len(background.rows)
+    rows, n_players, size = explained.rows, int(game.players.max()) + 1, len(background.rows)
     source = np.tile(np.arange(size), -(-n_pairs // size))
     partners, start = background.rows[source], background.predictions[source]
-    orders = random_orders(rng, len(source), n_players)
+    orders = random_orders(rng, len(source), n_players, game.tiers)
     n_anchors = min(_ANCHORS, _ANCHOR_BUDGET * len(rows) * n_pairs // len(source))
     outcome = _standardised(start[:, None])[:, : int(not n_anchors)]
     scores = np.hstack([_standardised(partners), outcome * np.sqrt(rows.shape[1])])
     sample = _balanced_sample(scores, n_pairs, rng)
     values_a_walk = 2 * n_players * rows.shape[1]
 
-    def credits(ends: Predicted, chosen: Array | slice, walks: Array) -> Array:
-        last = ends.predictions[chosen, None]
-        result = np.empty((len(last), len(walks), n_players))
-        for part in batches(len(walks), len(last) * values_a_walk):
-            some = walks[part]
-            between = walk_predictions(
-                predict, ends.rows[chosen, None], partners[some], orders[some], players
-            )
-            result[:, part] = walk_credits(start[some], between, last, orders[some])
-        return result
+    def along(walks: Array) -> Callable[[Predicted, Array | slice], Array]:
+        mixed = game.mixing(source[walks], orders[walks][..., game.players])
+
+        def credits(ends: Predicted, chosen: Array | slice) -> Array:
+            between = predict_each(game.predict, mixed(ends.rows[chosen]))
+            return walk_credits(start[walks], between, ends.predictions[chosen, None], orders[walks])
+
+        return credits
 
     correction = np.zeros((n_pairs, n_players))
     if n_anchors:
-        control = credits(background, rng.permutation(size)[:n_anchors], np.arange(len(source))).mean(axis=0)
+        anchors, every = rng.permutation(size)[:n_anchors], np.arange(len(source))
+        parts = batches(len(source), n_anchors * values_a_walk)
+        control = np.hstack([along(every[part])(background, anchors) for part in parts]).mean(axis=0)
         correction = control.mean(axis=0) - control[sample]
     # A regression on the background rows removes what little imbalance is left, and tells the error.
     affordable = (s for s in (scores, outcome) if n_pairs >= 2 * (s.shape[1] + 1))
@@ -108,8 +124,9 @@ def sampled_shapley(
     weights = 1 / n_pairs - imbalance @ slopes
     noise = np.square(weights).sum() / (n_pairs - 1 - np.trace(slopes @ (drawn - imbalance)))
     values, errors = np.empty((2, len(rows), n_players))
+    sampled = [along(sample[part]) for part in batches(n_pairs, values_a_walk)]
     for part in batches(len(rows), n_pairs * values_a_walk):
-        estimates = credits(explained, part, sample) + correction
+        estimates = np.hstack([credits(explained, part) for credits in sampled]) + correction
         values[part] = weights @ estimates
         unexplained = (
             estimates - estimates.mean(axis=1, keepdims=True) - (drawn - imbalance) @ (slopes @ estimates)

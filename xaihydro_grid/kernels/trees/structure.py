@@ -50,7 +50,7 @@ class Coding(NamedTuple):
 
 
 class Paths(NamedTuple):
-    """Where each node stands. The splits above a node give one *condition* per distinct feature."""
+    """Where each node stands. The splits above a node give one *condition* per distinct player."""
 
     parent: Array
     depth: Array
@@ -60,6 +60,8 @@ class Paths(NamedTuple):
     width: Array
     #: The condition that a split belongs to, for all nodes below it.
     slot: Array
+    #: What a split tests: its feature, or for Shapley values of groups, that feature's group.
+    player: Array
 
 
 @inner_kernel
@@ -186,8 +188,14 @@ def children_in_reach(trees: Trees, lowest: Array, highest: Array) -> tuple[Arra
     return left, right
 
 
+def trace_paths(nodes: Array, players: Array | None = None) -> Paths:
+    """``players`` numbers the player of each feature. Without it, each feature is one."""
+    player = nodes["feature"] if players is None else players[nodes["feature"]]
+    return _trace_paths(nodes, player.astype(np.int32))
+
+
 @kernel
-def trace_paths(nodes: Array) -> Paths:
+def _trace_paths(nodes: Array, player: Array) -> Paths:
     parent = np.full(len(nodes), -1, np.int32)
     depth = np.zeros(len(nodes), np.int32)
     end = np.empty(len(nodes), np.int32)
@@ -197,7 +205,7 @@ def trace_paths(nodes: Array) -> Paths:
         right = nodes[i].right
         if right != i:
             above = parent[i]
-            while above >= 0 and nodes[above].feature != nodes[i].feature:
+            while above >= 0 and player[above] != player[i]:
                 above = parent[above]
             slot[i] = slot[above] if above >= 0 else width[i]
             parent[i + 1] = parent[right] = i
@@ -205,17 +213,17 @@ def trace_paths(nodes: Array) -> Paths:
             width[i + 1] = width[right] = width[i] + (above < 0)
     for i in range(len(nodes) - 1, -1, -1):
         end[i] = i + 1 if nodes[i].right == i else end[nodes[i].right]
-    return Paths(parent, depth, end, width, slot)
+    return Paths(parent, depth, end, width, slot, player)
 
 
 @inner_kernel
-def describe_leaf(trees: Trees, paths: Paths, leaf: int, features: Array, cover_share: Array) -> None:
-    """Fill, for each of a leaf's conditions, its feature and the share of training weight that met it."""
+def describe_leaf(trees: Trees, paths: Paths, leaf: int, players: Array, cover_share: Array) -> None:
+    """Fill, for each of a leaf's conditions, its player and the share of training weight that met it."""
     for slot in range(paths.width[leaf]):
         cover_share[slot] = 1.0
     child, node = leaf, paths.parent[leaf]
     while node >= 0:
-        features[paths.slot[node]] = trees.nodes[node].feature
+        players[paths.slot[node]] = paths.player[node]
         both = np.float64(trees.cover[node + 1]) + trees.cover[trees.nodes[node].right]
         cover_share[paths.slot[node]] *= trees.cover[child] / both if both > 0 else 0.5
         child, node = node, paths.parent[node]

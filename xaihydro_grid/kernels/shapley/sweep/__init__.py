@@ -9,6 +9,9 @@ difference. A tree is the sum, over its splits, of the small side's conditions t
 large side's value to its own, where a side's value is that of the leaf which large sides lead to.
 
 A node's tables are over the sets M of its conditions that a row meets. As in `leaves`, a condition i on the
-way to the node gets ``gain[M] - loss[M] - gain[M - i]``. Each *later* feature, which is only tested further
+way to the node gets ``gain[M] - loss[M] - gain[M - i]``. Each *later* player, which is only tested further
 down, has a table of its own. A node puts the condition that it splits last, so that it halves the tables.
+
+Where a player is a group of features, the range also holds *strays*, which failed the group's condition at
+another of its features. They are passed over.
 """

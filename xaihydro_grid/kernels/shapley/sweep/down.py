@@ -17,23 +17,23 @@ from .subsets import sum_lane_subsets, sum_vector_subsets, swap_conditions
 
 
 @inner_kernel
-def put_last(feature: int, width: int, visit: Any, scratch: Scratch) -> None:
-    """Give the feature the last slot, at a node with so many conditions."""
-    visit.slot = scratch.slot_of[feature]
+def put_last(player: int, width: int, visit: Any, scratch: Scratch) -> None:
+    """Give the player the last slot, at a node with so many conditions."""
+    visit.slot = scratch.slot_of[player]
     visit.last = last = width - (visit.slot >= 0)
     if visit.slot >= 0:
-        other = scratch.features[last]
-        scratch.features[visit.slot], scratch.slot_of[other] = other, visit.slot
-    scratch.features[last], scratch.slot_of[feature] = feature, last
+        other = scratch.players[last]
+        scratch.players[visit.slot], scratch.slot_of[other] = other, visit.slot
+    scratch.players[last], scratch.slot_of[player] = player, last
 
 
 @inner_kernel
-def put_back(feature: int, visit: Any, scratch: Scratch) -> None:
+def put_back(player: int, visit: Any, scratch: Scratch) -> None:
     if visit.slot >= 0:
-        other = scratch.features[visit.slot]
-        scratch.features[visit.last], scratch.slot_of[other] = other, visit.last
-        scratch.features[visit.slot] = feature
-    scratch.slot_of[feature] = visit.slot
+        other = scratch.players[visit.slot]
+        scratch.players[visit.last], scratch.slot_of[other] = other, visit.last
+        scratch.players[visit.slot] = player
+    scratch.slot_of[player] = visit.slot
 
 
 @inner_kernel
@@ -41,9 +41,11 @@ def choose_side(nodes: Array, paths: Paths, i: int, visit: Any, background: Rank
     node, child, parent = nodes[i], i, int64(paths.parent[i])
     feature, low, missing = int64(node.feature), int64(1), True
     high = background.first[feature + 1] - background.first[feature] - 2
+    visit.has_strays = False
     while parent >= 0:
         above, is_left = nodes[np.uint64(parent)], child == parent + 1
         is_same = above.feature == feature
+        visit.has_strays |= ~is_same & (paths.player[parent] == paths.player[i])
         high = min(high, above.high if is_same & is_left else high)
         low = max(low, above.high + 1 if is_same & ~is_left else low)
         missing &= ~is_same | (is_left == (above.low == 0))
@@ -73,7 +75,7 @@ def inherit_counts(depth: int, above: Any, is_small: bool, visit: Any, scratch: 
 @inner_kernel
 def count_small_side(depth: int, feature: int, visit: Any, background: Ranked, scratch: Scratch) -> None:
     small, half = after(scratch.memory, start_of(scratch, depth, int64(SMALL_COUNTS))), 1 << visit.last
-    histogram, apart = scratch.histogram, FEW_SETS * (half <= FEW_SETS)
+    histogram, apart = scratch.histogram, FEW_SETS * (half << visit.has_strays <= FEW_SETS)
     for known in range(1 - visit.missing, 2):  # the missing values have code 0
         count_failures(background, depth, feature, visit.low * known, visit.high * known, histogram, apart)
     for at in range(0, half, WIDTH):
@@ -82,6 +84,10 @@ def count_small_side(depth: int, feature: int, visit: Any, background: Ranked, s
             total += load(histogram, at + table * apart)
             store(histogram, at + table * apart, spread(np.int32(0)))
         store(small, at, sum_lane_subsets(as_type(total, np.float32)))
+    # A row in the range may have failed its group's condition at another feature. It is on neither side.
+    for at in range(max(half, WIDTH), 2 * half * visit.has_strays, WIDTH):
+        for table in range(4 if apart else 1):
+            store(histogram, at + table * apart, spread(np.int32(0)))
     sum_vector_subsets(small, half, half)
     on_any_side = after(scratch.memory, start_of(scratch, depth, int64(COUNTS)) + half * (visit.slot >= 0))
     for at in range(0, half, WIDTH):

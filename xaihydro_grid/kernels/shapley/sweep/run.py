@@ -21,7 +21,7 @@ def _enter(
 ) -> None:
     depth, parent, feature = int64(paths.depth[i]), int64(paths.parent[i]), int64(nodes[i].feature)
     visit = visits[depth]
-    put_last(feature, int64(paths.width[i]), visit, scratch)
+    put_last(int64(paths.player[i]), int64(paths.width[i]), visit, scratch)
     choose_side(nodes, paths, i, visit, others)
     if depth:
         above, is_left, slot = (
@@ -40,6 +40,7 @@ def _leave(
     depth: int,
     side: int,
     feature: int,
+    player: int,
     visits: Array,
     n_background: int,
     rows: Ranked,
@@ -50,13 +51,13 @@ def _leave(
     visit = visits[depth]
     step = visit.value[visit.small] - visit.value[1 - visit.small]
     tabulate_step(depth, 2 << visit.last, step / n_background, scratch)
-    n_tables, n_listed = join_sides(depth, side, feature, visit, scratch, ledger)
+    n_tables, n_listed = join_sides(depth, side, player, visit, scratch, ledger)
     for known in range(1 - visit.missing, 2):  # the missing values have code 0
         low, high = visit.low * known, visit.high * known
         pay(ledger, n_listed, 1 << visit.last, scratch.memory, rows, depth, feature, low, high)
     for k in range(n_listed):
         ledger.plus[ledger.listed[k]] = ledger.minus[ledger.listed[k]] = 0
-    put_back(feature, visit, scratch)
+    put_back(player, visit, scratch)
     return n_tables
 
 
@@ -94,7 +95,8 @@ def _sweep(
                 break
             i, own_value = parent, visit.value[1 - visit.small]
             side = int64(depth > 0 and i != path.parent[i] + 1)
-            n_tables = _leave(depth, side, int64(nodes[i].feature), visits, others.n_rows, rows, work, book)
+            feature, player = int64(nodes[i].feature), int64(path.player[i])
+            n_tables = _leave(depth, side, feature, player, visits, others.n_rows, rows, work, book)
         if path.parent[i] < 0:  # the root's tables have one entry, which all rows get
             for k in range(2, n_tables):
                 entry = start_of(work, above_root, int64(CHILDREN)) + k * room_for(int64(1))
@@ -115,12 +117,12 @@ def add_shapley(
     weights: Array,
     out: Array,
 ) -> None:
-    """Add the Shapley values of leaves with up to ``max_width`` conditions to (row, feature) ``out``.
+    """Add the Shapley values of leaves with up to ``max_width`` conditions to (row, player) ``out``.
 
     ``codes`` and ``background`` are (feature, row), ``first`` is where each feature's codes start, and
     ``weights`` are as in `leaves`. No split may be on classes.
     """
-    (n_features, n_rows), n_depths = codes.shape, int(paths.depth.max()) + 1
+    (n_rows, n_players), n_depths = out.shape, int(paths.depth.max()) + 1
     _sweep(
         trees.nodes,
         trees.value,
@@ -130,7 +132,7 @@ def add_shapley(
         np.zeros(n_depths, VISIT),
         Ranked.of(background, first, n_depths),
         Ranked.of(codes, first, n_depths),
-        Scratch.of(paths, max_width, n_features, background.shape[1], weights),
-        Ledger.of(n_features, n_rows, 1 << max_width),
+        Scratch.of(paths, max_width, n_players, background.shape[1], weights),
+        Ledger.of(n_players, n_rows, 1 << max_width),
         out,
     )

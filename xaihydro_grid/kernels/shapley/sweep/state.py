@@ -23,14 +23,15 @@ VISIT = np.dtype(
         ("low", "i8"),  # the codes of the small side, and whether missing values are there too
         ("high", "i8"),
         ("missing", "i8"),
+        ("has_strays", "i8"),  # whether other features of its group were tested above
         ("value", "f8", (2,)),  # of each side
-        ("n_tables", "i8", (2,)),  # of each side: none for a leaf, or gain, loss and the later features'
+        ("n_tables", "i8", (2,)),  # of each side: none for a leaf, or gain, loss and the later players'
     ]
 )
 
 
 class Scratch(NamedTuple):
-    n_features: int
+    n_players: int
     #: All tables. It starts with zeros, which stand in for any table that is absent.
     memory: Array
     #: Where each (depth + 1, part) starts in it. And a step's tables, the differences, and spare tables.
@@ -42,19 +43,17 @@ class Scratch(NamedTuple):
     #: As in `leaves`.
     outsider_weight: Array
     joint_weight: Array
-    #: The path's features by slot, and each feature's slot, or -1.
-    features: Array
+    #: The path's players by slot, and each player's slot, or -1.
+    players: Array
     slot_of: Array
-    #: As (depth + 1, side, table): the later features. And each feature's table on one side, or -1.
+    #: As (depth + 1, side, table): the later players. And each player's table on one side, or -1.
     later: Array
     table_of: Array
 
     @classmethod
-    def of(
-        cls, paths: Paths, max_width: int, n_features: int, n_background: int, weights: Array
-    ) -> "Scratch":
+    def of(cls, paths: Paths, max_width: int, n_players: int, n_background: int, weights: Array) -> "Scratch":
         rooms, most = np.zeros((paths.depth.max() + 2, _PARTS), np.int64), max(1 << max_width, 2 * WIDTH)
-        _find_rooms(paths, n_features, max_width, rooms)
+        _find_rooms(paths, n_players, max_width, rooms)
         # The gaps keep tables from falling on the same lines of the cache.
         starts = np.cumsum(np.append([most, 2 * most, 2 * rooms.max(), 2 * most], rooms) + 2 * WIDTH)
         (step, difference, spare), parts = starts[:3].tolist(), starts[3:]
@@ -62,7 +61,7 @@ class Scratch(NamedTuple):
         memory[parts[_PARTS + COUNTS]] = n_background
         outsider_weight, joint_weight = weights.astype(np.float32)
         return cls(
-            n_features,
+            n_players,
             memory,
             parts,
             step,
@@ -71,10 +70,10 @@ class Scratch(NamedTuple):
             aligned(most + 4 * FEW_SETS, np.int32),
             outsider_weight,
             joint_weight,
-            features=np.empty(n_features, np.int64),
-            slot_of=np.full(n_features, -1),
-            later=np.empty(2 * len(rooms) * (n_features + 3), np.int64),
-            table_of=np.full(n_features, -1),
+            players=np.empty(n_players, np.int64),
+            slot_of=np.full(n_players, -1),
+            later=np.empty(2 * len(rooms) * (n_players + 3), np.int64),
+            table_of=np.full(n_players, -1),
         )
 
 
@@ -85,12 +84,12 @@ def room_for(n_sets: int) -> int:
 
 
 @kernel
-def _find_rooms(paths: Paths, n_features: int, max_width: int, rooms: Array) -> None:
+def _find_rooms(paths: Paths, n_players: int, max_width: int, rooms: Array) -> None:
     """Raise ``rooms`` to what each node needs as a child of the depth above."""
     for i in range(len(paths.end)):
         if paths.width[i] <= max_width:
             room, depth = room_for(1 << paths.width[i]), paths.depth[i]
-            n_tables = 3 + min(n_features - paths.width[i], (paths.end[i] - i) // 2)
+            n_tables = 3 + min(n_players - paths.width[i], (paths.end[i] - i) // 2)
             rooms[depth, COUNTS] = rooms[depth, SMALL_COUNTS] = max(rooms[depth, COUNTS], room)
             rooms[depth, CHILDREN] = rooms[depth, CHILDREN + 1] = max(rooms[depth, CHILDREN], n_tables * room)
 
@@ -102,5 +101,5 @@ def start_of(scratch: Scratch, depth: int, part: int) -> int:
 
 @inner_kernel
 def later_of(scratch: Scratch, depth: int, side: int) -> Pointer:
-    """The features of one child's tables. Those of its gain and loss mean nothing."""
-    return after(scratch.later, (2 * depth + 2 + side) * (scratch.n_features + 3))
+    """The players of one child's tables. Those of its gain and loss mean nothing."""
+    return after(scratch.later, (2 * depth + 2 + side) * (scratch.n_players + 3))

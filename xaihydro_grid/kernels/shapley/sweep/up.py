@@ -42,7 +42,7 @@ def _join(
 
 @inner_kernel
 def _list_later(depth: int, visit: Any, later: Pointer, scratch: Scratch) -> int:
-    """List the large side's later features, and then those of the small side alone. Count all the tables.
+    """List the large side's later players, and then those of the small side alone. Count all the tables.
 
     Notes each one's table on the small side in ``table_of``, with 0 for none.
     """
@@ -59,11 +59,11 @@ def _list_later(depth: int, visit: Any, later: Pointer, scratch: Scratch) -> int
 
 @inner_kernel
 def join_sides(
-    depth: int, side: int, feature: int, visit: Any, scratch: Scratch, ledger: Ledger
+    depth: int, side: int, player: int, visit: Any, scratch: Scratch, ledger: Ledger
 ) -> tuple[int, int]:
     """Write the node's tables as this ``side`` of its parent, and list the small side's dues in the ledger.
 
-    Count the tables, and the features that are listed.
+    Count the tables, and the players that are listed.
     """
     memory, half, is_new = scratch.memory, 1 << visit.last, visit.slot < 0
     own, later = start_of(scratch, depth - 1, CHILDREN + side), later_of(scratch, depth - 1, side)
@@ -90,14 +90,14 @@ def join_sides(
     gain, common = scratch.difference, scratch.difference + room
     for at in range(0, half, WIDTH):
         store(memory, common + at, load(memory, gain + at) - load(memory, common + at))
-        if is_new:  # its feature is a later one to the parent
+        if is_new:  # its player is a later one to the parent
             share = (
                 load(memory, own + at) - load(memory, own + own_room + at) - load(memory, scratch.spare + at)
             )
             store(memory, own + count * own_room + at, share)
-    later[count] = feature
+    later[count] = player
     for slot in range(visit.last + 1):
-        tested = ledger.listed[count - 2 + slot] = scratch.features[slot]
+        tested = ledger.listed[count - 2 + slot] = scratch.players[slot]
         ledger.plus[tested], ledger.minus[tested], ledger.bit[tested] = (
             common,
             gain * (slot < visit.last),
