@@ -16,7 +16,7 @@ from .jit import Array, kernel
 
 #: The way back is a table from −_REACH to _REACH.
 _REACH, _POINTS = 5.0, 4096
-#: In nearly all normal samples, of any size, standardised values are within this sum of squares of their scores.
+#: In nearly any normal sample, standardised values are within this sum of squares of their scores.
 _BY_CHANCE = 4.0
 
 
@@ -70,7 +70,8 @@ class Margins:
     def table(self) -> Array:
         """As (feature, point), for `value_at`."""
         points = (np.arange(_POINTS) + 0.5) * (2 * _REACH / _POINTS) - _REACH
-        result, standardised = self.ascending[:, :1].repeat(_POINTS, axis=1), self._standardised(self.ascending.T)
+        result = self.ascending[:, :1].repeat(_POINTS, axis=1)
+        standardised = self._standardised(self.ascending.T)
         for column, count in enumerate(self._counts):
             by_rank, own = ndtri(np.arange(1, count) / count), standardised[column, :count]
             edges = by_rank + self._normality[column] * ((own[1:] + own[:-1]) / 2 - by_rank)

@@ -5,7 +5,7 @@ import numpy as np
 from ..batches import batches
 from ..jit import Array
 from .coalitions import Predict
-from .walks import Predicted, random_orders, walk_credits, walk_predictions
+from .walks import Predicted, predict_each, random_orders, swapped, walk_credits
 
 #: A standard error needs about so many draws, however few rows are explained.
 _FEWEST_DRAWS = 8
@@ -35,7 +35,7 @@ def mean_shapley_draws(
             end, start = ends[:, part], starts[:, part]
             orders = random_orders(rng, end.size, n_features)
             orders = orders.reshape(*end.shape, *orders.shape[1:])
-            between = walk_predictions(predict, explained.rows[end], background.rows[start], orders)
+            between = predict_each(predict, swapped(explained.rows[end], background.rows[start], orders))
             credits = walk_credits(background.predictions[start], between, explained.predictions[end], orders)
             draws[some] += weights[part] @ credits
             sizes += weights[part] @ abs(credits).sum(axis=0)
