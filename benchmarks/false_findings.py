@@ -41,7 +41,16 @@ def false_and_true(p):
 
 
 def trend():
-    yield "Years", "No trend, ρ = 0", "0.3", "0.6", "0.8", "A rise of 2 σ, ρ = 0", "4 σ, ρ = 0", "4 σ, ρ = 0.6"
+    yield (
+        "Years",
+        "No trend, ρ = 0",
+        "0.3",
+        "0.6",
+        "0.8",
+        "A rise of 2 σ, ρ = 0",
+        "4 σ, ρ = 0",
+        "4 σ, ρ = 0.6",
+    )
     for n_years in (10, 20, 40):
         time = pd.date_range("1981", periods=n_years, freq="YS")
         cases = [(0, 0), (0, 0.3), (0, 0.6), (0, 0.8), (2, 0), (4, 0), (4, 0.6)]
@@ -59,14 +68,19 @@ def gaps():
         "1 to 17 January, for 15 years": (year < 2006) & (day <= 17),
         "A winter gap that shrinks from 60 to 30 days": day <= 60 - (year - 1991),
     }.items():
-        yield name, *(rejected(xg.trend((x + slope * (year - 1991)).where(~gap)).p_value) for slope in (0, 0.02))
+        yield (
+            name,
+            *(rejected(xg.trend((x + slope * (year - 1991)).where(~gap)).p_value) for slope in (0, 0.02)),
+        )
 
 
 def links():
     yield "Record", *(f"`{name}`" for name in MEASURES), "Permutation"
     years = range(2001, 2016)
     eight = pd.DatetimeIndex([day for y in years for day in pd.date_range(str(y), periods=46, freq="8D")])
-    dekads = pd.DatetimeIndex([pd.Timestamp(y, m, d) for y in years for m in range(1, 13) for d in (1, 11, 21)])
+    dekads = pd.DatetimeIndex(
+        [pd.Timestamp(y, m, d) for y in years for m in range(1, 13) for d in (1, 11, 21)]
+    )
     days = pd.date_range("2001", periods=730)
     for name, (time, cycle, drift, memory) in {
         "15 years of 8 days, season": (eight, 5, 0, 0),
@@ -90,14 +104,20 @@ def conditional():
     yield "Real driver and decoy", "Model", "Plain", "Conditional"
     real, other, rest = noises(3, MONTHS, 300, 0.3)
     decoy, cycle = 0.9 * real + np.sqrt(1 - 0.9**2) * other, season(MONTHS)
-    methods = [xg.PermutationImportance(repeats=5, name="plain"), xg.PermutationImportance(repeats=5, conditional=True)]
+    methods = [
+        xg.PermutationImportance(repeats=5, name="plain"),
+        xg.PermutationImportance(repeats=5, conditional=True),
+    ]
     for name, pair in {
         "Normal": (real, decoy),
         "With a season": (real + 3 * cycle, decoy + cycle),
         "Rain, dry 76% of the time": [3 * (x - 0.7).clip(min=0) ** 2 for x in (real, decoy)],
     }.items():
         X, y = xg.predictors(dict(zip(("real", "decoy"), pair, strict=True))), pair[0] + rest
-        for label, estimator in {"Linear": LinearRegression(), "Forest": xg.RandomForest(20, max_features=1, min_samples_leaf=5)}.items():
+        for label, estimator in {
+            "Linear": LinearRegression(),
+            "Forest": xg.RandomForest(20, max_features=1, min_samples_leaf=5),
+        }.items():
             cube = xg.explain(xg.fit(estimator, X, y, rng=0), X, y, methods=methods, rng=0).compute()
             yield name, label, false_and_true(cube.plain_p), false_and_true(cube.permutation_importance_p)
 

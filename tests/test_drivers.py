@@ -70,6 +70,39 @@ def test_a_relabelled_cube_is_one_of_those_drivers(groups, tmp_path):
             xg.driver_share(relabelled.drop_vars("shap"))
 
 
+def test_relabelled_groups_keep_their_names_through_means():
+    X = xg.predictors(DATA)
+    cube = xg.explain(xg.fit(LinearRegression(), X, TARGET), X, TARGET, methods=xg.SHAP(groups="driver"))
+    relabelled = cube.assign_coords(driver=("feature", ["rain", "radiation", "radiation"]))
+    expected = explained(xg.predictors(DATA, drivers=RADIATION))
+    for mean in (xg.regional_mean, xg.composite):
+        found, wanted = (xg.by_driver(mean(given)) for given in (relabelled, expected))
+        assert found.driver.values.tolist() == ["rain", "radiation"]
+        np.testing.assert_allclose(found.transpose(*wanted.dims), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("others", [[], [xg.BreakDown()]])
+def test_figures_of_groups_name_the_groups(others):
+    X = xg.predictors(DATA, lags={"rain": [1]}, drivers=RADIATION)
+    model = xg.fit(LinearRegression(), X, TARGET)
+    cube = xg.explain(model, X, methods=[xg.SHAP(groups="driver"), *others])
+    row = cube.isel(time=5, lat=0, lon=0)
+    bars = xg.plot.waterfall(row)
+    names = [label.get_text() for label in bars[0].axes.get_yticklabels()]
+    np.testing.assert_allclose([bar.get_width() for bar in bars], row.shap.sel(driver=names), rtol=1e-5)
+    assert [label.get_text() for label in xg.plot.beeswarm(cube).axes.get_yticklabels()] == [
+        "rain",
+        "radiation",
+    ]
+    for needs_values in (xg.sensitivity, lambda cube: xg.plot.dependence(cube, "rain")):
+        with pytest.raises(ValueError, match="without groups="):
+            needs_values(cube)
+    with pytest.raises(ValueError, match="same groups, or give one of them a name="):
+        xg.explain(
+            model, X, TARGET, methods=[xg.SHAP(groups="driver"), xg.PermutationImportance(groups=RADIATION)]
+        )
+
+
 def test_renaming_a_driver_renames_its_group():
     cube = explained(xg.predictors(DATA), xg.PermutationImportance(repeats=2, groups="driver"))
     renamed = cube.assign_coords(driver=("feature", ["P", "SW", "LW"])).drop_vars("shap")

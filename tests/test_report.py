@@ -216,6 +216,15 @@ def test_no_leader_is_named_that_the_target_does_not_bear_out(read):
     assert "by size alone: the cube has no target" in unchecked
 
 
+def test_persistent_noise_has_no_leader_and_a_persistent_driver_has(read):
+    rng, time = np.random.default_rng(0), xr.date_range("1981", periods=480, freq="MS")
+    rain, heat, wind, noise = (red_noise(rng, time, 100, 0.95) for _ in range(4))
+    X = xg.predictors({"rain": rain, "heat": heat, "wind": wind})
+    undecided = re.search(r"In (\d+)% of the cells, the driver with", read(explained(X, noise, xg.SHAP())))
+    assert int(undecided[1]) >= 88
+    assert re.search(r"target is rain in (9\d|100)%", read(explained(X, rain + noise, xg.SHAP())))
+
+
 @pytest.fixture(scope="module")
 def basin():
     rng, time = np.random.default_rng(0), xr.date_range("2001", periods=3000)
@@ -245,7 +254,7 @@ def test_static_and_grouped_predictors_are_called_what_they_are(basin, read):
     assert "beyond season and trend given the other predictors" in text
     text = read(explained(X[:, 0], y[:, 0], xg.SHAP()))
     assert "clay never changes within a cell" in text
-    assert "summed for water (rain, melt)" in text
+    assert "counted as one driver: water (rain, melt)" in text
 
 
 def test_anomalies_beside_a_seasonal_target_are_said_to_cost_skill(basin, read):
@@ -267,3 +276,15 @@ def test_a_fit_without_folds_is_not_said_to_have_seen_what_it_has_not(basin, rea
     assert "flatter the model wherever and whenever it trained" in elsewhere
     assert "training data" not in elsewhere
     assert "Scores are for times outside the training period" in later
+
+
+def test_groups_in_causal_order_are_drawn_and_described(basin, read):
+    rain, y = (each[:400, 0] for each in basin)
+    X = xg.predictors({"rain": rain, "melt": rain**2, "soil": y.shift(time=1)})
+    groups = {"water": ["rain", "melt"]}
+    shap = xg.SHAP(nsim=4, groups=groups, conditional=True, order=[["water"]])
+    text = read(explained(X, y, shap, xg.PermutationImportance(repeats=2, groups=groups, name="shuffled")))
+    assert "Not drawn" not in text
+    assert "The strongest is water" in text
+    assert "assumed causal order" in text
+    assert text.count("each group (water: rain, melt)") == 2

@@ -10,6 +10,7 @@ from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.axes import Data
 from ..labels.cf import as_meant
+from ..labels.drivers import with_driver_axis
 from ..labels.masks import on_labels
 from ..labels.time import require_known_periods
 from ..models.links import LINKS
@@ -49,7 +50,8 @@ def _over_events(values: xr.DataArray, events: xr.DataArray, time: Hashable) -> 
     return values.where(chosen).mean([time], dtype="f8")
 
 
-def _unexplained(cube: xr.Dataset) -> xr.DataArray:
+def unexplained(cube: xr.Dataset) -> xr.DataArray:
+    """Observed minus predicted, in the target's units whatever the model's link."""
     predicted = cube["prediction"]
     inverse = LINKS[predicted.attrs.get("link", "identity")].inverse
     rest = cube["observed"] - xr.apply_ufunc(inverse, predicted, dask="parallelized")
@@ -84,10 +86,10 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
             f"by must be 'season', 'month', 'hour' or a boolean DataArray of events, not {given}."
         )
     time = axes.time_dim(data, dim)
-    data = as_meant(data, dim=dim)
+    data = with_driver_axis(as_meant(data, dim=dim))
     series = amounts(data, [time])
     if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= series.keys():
-        series.setdefault("residual", _unexplained(data))
+        series.setdefault("residual", unexplained(data))
 
     def mean(values: xr.DataArray) -> xr.DataArray:
         means = _by_calendar(values, by, time) if isinstance(by, str) else _over_events(values, by, time)

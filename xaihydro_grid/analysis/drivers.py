@@ -80,6 +80,30 @@ def explained_variance(effects: xr.DataArray, observed: xr.DataArray, dim: Hasha
     return labelled(found, effects, effects.name, units="1", long_name="explained variance")
 
 
+def _chance_explained(effects: Array, observed: Array, missed: Array) -> Array:
+    known = np.isfinite(effects) & np.isfinite(observed) & np.isfinite(missed)
+    count, pairs = known.sum(-1), (known[..., 1:] & known[..., :-1]).sum(-1)
+
+    def variance_and_memory(values: Array) -> tuple[Array, Array]:
+        values = np.where(known, values, 0).astype("f8", copy=False)
+        values = (values - (values.sum(-1) / count)[..., None]) * known
+        variance = np.einsum("...t,...t", values, values) / count
+        lagged = np.einsum("...t,...t", values[..., 1:], values[..., :-1]) / pairs
+        return variance, np.nan_to_num(lagged / variance).clip(0, 0.999)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (own, slow), (total, _), (rest, lasting) = map(variance_and_memory, (effects, observed, missed))
+        return np.sqrt(own * rest / count * (1 + slow * lasting) / (1 - slow * lasting)) / total
+
+
+def explained_variance_error(
+    effects: xr.DataArray, observed: xr.DataArray, missed: xr.DataArray, time: Hashable
+) -> xr.DataArray:
+    """Its standard error from what the model missed. Two persistent series agree by chance more often."""
+    series = (values.reset_coords(drop=True) for values in (effects, observed, missed))
+    return along(_chance_explained, *series, dim=time, dtypes=["f8"])
+
+
 def _strength(data: Labelled, by: By, dim: Hashable | None) -> xr.DataArray:
     if by not in ("size", "skill"):
         raise ValueError(f'by must be "size" or "skill", not {by!r}.')

@@ -11,7 +11,7 @@ import xarray as xr
 from ..labels.area import cell_weights
 from ..labels.axes import Data, Labelled
 from ..labels.cf import labelled_as_meant
-from ..labels.drivers import NAMES
+from ..labels.drivers import NAMES, with_driver_axis
 from ..labels.places import placed_dims
 from ..labels.regions import is_stack, numbered, on_cells
 from .area_means import area_means
@@ -77,7 +77,7 @@ def regional_mean(
         Like ``data``, with a ``region`` dimension where there are several. The coordinate ``coverage`` is
         the share of the region's weight that had data. A region with none is NaN.
     """
-    data = labelled_as_meant(data)
+    data = with_driver_axis(labelled_as_meant(data))
     areas: xr.DataArray = cell_weights(data, area)
     cells = [dim for dim in data.dims if dim in {*areas.dims, *placed_dims(data)}]
     weights = areas.variable.to_base_variable().astype("f8").set_dims({dim: data.sizes[dim] for dim in cells})

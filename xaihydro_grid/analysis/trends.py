@@ -68,10 +68,10 @@ def sensitivity(cube: xr.Dataset, freq: str | None = None, *, dim: Hashable | No
         raise TypeError(
             "sensitivity needs the features' values too. Pass the cube, or cube.sel(feature=...)."
         )
-    effect, value = field(cube), field(cube, ("feature_value",))
+    effect = field(cube)
     if "feature" not in effect.dims and "driver" in effect.dims:
         raise ValueError("A group has no one value to take a slope on. Explain with SHAP() without groups=.")
-    time = axes.time_dim(effect, dim)
+    value, time = field(cube, ("feature_value",)), axes.time_dim(effect, dim)
     value, effect = xr.unify_chunks(join_time(value, time), join_time(effect, time))
     if freq is None:
         slope = along(_slopes, value, effect, dim=time, dtypes=["f8"])

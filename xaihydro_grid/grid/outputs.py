@@ -130,6 +130,11 @@ def axis_labels(outputs: Sequence[Output], setup: Setup) -> dict[str, list[Any]]
     labels: dict[str, list[Any]] = {"feature": list(setup.features)}
     for output in outputs:
         known = {**dict.fromkeys(_FEATURE_AXES, setup.features), **output.axes}
+        if "driver" in known and labels.get("driver", list(known["driver"])) != list(known["driver"]):
+            raise ValueError(
+                f"{output.name!r} has other groups than an earlier method ({', '.join(labels['driver'])}), "
+                "and a cube has one 'driver' axis. Give both the same groups, or give one of them a name=."
+            )
         for dim in set(output.dims) - {"time"}:
             if dim not in known or labels.setdefault(dim, list(known[dim])) != list(known[dim]):
                 raise ValueError(

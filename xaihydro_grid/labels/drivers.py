@@ -40,9 +40,11 @@ def driver_of(variables: Sequence[str], drivers: Mapping[str, str | Sequence[str
     return np.array([found.get(name, name) for name in variables], object)
 
 
-def with_driver_axis(cube: xr.Dataset) -> xr.Dataset:
+def with_driver_axis(cube: axes.Data) -> axes.Data:
     """Restore the labels of a ``driver`` axis, which xarray drops when the features' ``driver`` is set."""
-    if "driver" not in cube.dims or "driver" not in cube.coords or cube["driver"].dims != ("feature",):
+    if not isinstance(cube, xr.Dataset) or "driver" not in cube.dims:
+        return cube
+    if "driver" not in cube.coords or cube["driver"].dims != ("feature",):
         return cube
     new = axes.drivers(cube)
     old = axes.feature_labels(cube, "feature_driver", new)

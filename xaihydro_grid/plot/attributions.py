@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from . import labels
 from .colors import BLUE, Scale, color_scale
 from .panels import colorbar, name_rows, new_axes, tidy, zero_line
-from .sampling import pick, sample, take
+from .sampling import groups_as_features, is_grouped, pick, sample, take
 
 MAX_ROWS = 3000
 
@@ -24,7 +24,7 @@ def beeswarm(
     Parameters
     ----------
     cube
-        A cube with SHAP values, or any selection of one.
+        A cube with SHAP values, or any selection of one. Groups of features are drawn in one colour.
     ax
         The axes to draw on.
     max_features
@@ -32,34 +32,28 @@ def beeswarm(
     max_rows
         The size of the random sample of rows.
     """
-    data = take(cube, "SHAP()", ["shap", "feature_value"])
+    data = groups_as_features(take(cube, "SHAP()", ["shap"], ["feature_value"]), "shap")
     data = data if "feature" in data.dims else data.expand_dims("feature")
     return draw_beeswarm(sample(data, "shap", max_rows, rows=True), ax, max_features)
 
 
 def draw_beeswarm(rows: xr.Dataset, ax: Axes | None = None, max_features: int = 15) -> PathCollection:
+    rows = groups_as_features(rows, "shap")
     strength = abs(rows["shap"]).mean("sample").values
     shown = rows.isel(feature=np.argsort(-strength, kind="stable")[:max_features])
     shap, count = shown["shap"].values, shown.sizes["feature"]
     heights = np.arange(count) + np.column_stack([_swarm(column, np.ptp(shap)) for column in shap.T])
-    percentile = 100 * (pd.DataFrame(shown["feature_value"].values).rank().values - 0.5) / len(shap)
-    scale = Scale(colormaps["viridis"].with_extremes(bad="0.6"), Normalize(0, 100))
     ax = new_axes(ax, (6.8, 1.7 + 0.42 * max(count, 3)))
     zero_line(ax.axvline)
-    dots = ax.scatter(
-        shap,
-        heights,
-        7,
-        percentile,
-        cmap=scale.cmap,
-        norm=scale.norm,
-        lw=0,
-        plotnonfinite=True,
-        rasterized=True,
-    )
+    style: dict = {"color": BLUE, "alpha": 0.5}
+    if "feature_value" in shown:
+        percentile = 100 * (pd.DataFrame(shown["feature_value"].values).rank().values - 0.5) / len(shap)
+        scale = Scale(colormaps["viridis"].with_extremes(bad="0.6"), Normalize(0, 100))
+        style = {"c": percentile, "cmap": scale.cmap, "norm": scale.norm, "plotnonfinite": True}
+        colorbar(scale, ax, "Feature value (percentile)")
+    dots = ax.scatter(shap, heights, 7, lw=0, rasterized=True, **style)
     name_rows(ax, shown["feature"].values)
     ax.set_xlabel(labels.with_units("SHAP value", rows["shap"].attrs.get("units")))
-    colorbar(scale, ax, "Feature value (percentile)")
     hidden = f"{count} of {rows.sizes['feature']} features" if count < rows.sizes["feature"] else ""
     labels.describe(ax, "SHAP summary", rows, rows["shap"], hidden)
     return dots
@@ -96,6 +90,8 @@ def dependence(
     color
         Another feature, whose values colour the dots and show how the two interact.
     """
+    if is_grouped(take(cube, "SHAP()", ["shap"]), "shap"):
+        raise ValueError("A group has no one value to plot against. Explain with SHAP() without groups=.")
     data = take(cube, "SHAP()", ["shap", "feature_value"])
     chosen = pick(data, "feature", feature)
     if color is not None:

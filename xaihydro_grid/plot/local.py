@@ -10,7 +10,7 @@ from ..models.links import LINKS
 from . import labels
 from .colors import BLUE, INK, RED
 from .panels import legend, name_rows, new_axes, zero_line
-from .sampling import row_dims, take
+from .sampling import groups_as_features, row_dims, take
 
 ADEQUATE_R2 = 0.5  # xaiHydro's threshold for a local surrogate
 _METHODS = {"shap": ("SHAP", "SHAP()"), "breakdown": ("Break-down", "BreakDown()")}
@@ -43,7 +43,8 @@ def waterfall(
         raise ValueError(f"method= is 'shap' or 'breakdown', not {method!r}.")
     title, maker = _METHODS[method]
     optional = ["feature_value", "observed", "prediction", f"{method}_order"]
-    row = _one_row(take(cube, maker, [method, f"{method}_base"], optional), method)
+    data = take(cube, maker, [method, f"{method}_base"], optional)
+    row = _one_row(groups_as_features(data, method), method)
     values, base = row[method].values.astype(float), float(row[f"{method}_base"])
     settings, drivers = _settings(row), np.array(axes.drivers(row))
     is_summed = len(values) > max_features and len(set(drivers)) < len(values)

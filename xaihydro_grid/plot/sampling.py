@@ -36,6 +36,18 @@ def take(cube: xr.Dataset, method: str, names: Sequence[str], optional: Sequence
     return cube[[*names, *(name for name in optional if name in cube)]]
 
 
+def is_grouped(cube: xr.Dataset, name: str) -> bool:
+    """Whether a variable has a value for each group of features, as with ``SHAP(groups=)``."""
+    return name in cube and "feature" not in cube[name].coords and "driver" in cube[name].coords
+
+
+def groups_as_features(data: xr.Dataset, name: str) -> xr.Dataset:
+    """Let groups take the place of the features in a figure. A group has no value or units of its own."""
+    if not is_grouped(data, name):
+        return data
+    return data.drop_dims("feature", errors="ignore").rename(driver="feature")
+
+
 def pick(data: xr.Dataset, dim: str, label: str | None) -> xr.Dataset:
     """``data`` at one label of ``dim``. The label may be left out if there is no choice."""
     names = [str(name) for name in np.atleast_1d(data[dim])]

@@ -1,14 +1,13 @@
 """One pass over a cube, which keeps only what a report shows: maps, sections and samples."""
 
-import warnings
 from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
-from ..analysis.composites import composite
-from ..analysis.drivers import by_driver, driver_share, explained_variance
+from ..analysis.composites import composite, unexplained
+from ..analysis.drivers import by_driver, driver_share, explained_variance, explained_variance_error
 from ..analysis.measures import agreement
 from ..grid.designs import REPLICATE
 from ..grid.provenance import read_provenance
@@ -21,7 +20,7 @@ from ..labels.time import doubt_about, steps_per_year
 from ..plot import attributions, effects, rankings
 from ..plot.diagnostics import cells_to_sample
 from ..plot.hovmollers import MAX_STEPS
-from ..plot.sampling import Sample, area_weights, row_dims
+from ..plot.sampling import Sample, area_weights, is_grouped, row_dims
 from ..plot.sections import Section, find_axis
 from ..plot.tiles import Tile, part, tiles
 
@@ -113,7 +112,7 @@ class Digest:
             found["share"] = driver_share(drivers)
             found["strength"] = abs(drivers).mean([self.time]).assign_attrs(drivers.attrs)
             if "observed" in piece:
-                found |= self._explained_variance(drivers, piece["observed"])
+                found |= self._explained_variance(drivers, piece)
             if "feature_value" in piece:
                 found["varies"] = piece["feature_value"].max([self.time]) > piece["feature_value"].min(
                     [self.time]
@@ -135,13 +134,12 @@ class Digest:
             found["agreement"] = agreement(piece["importance"])
         return found
 
-    def _explained_variance(self, drivers: xr.DataArray, observed: xr.DataArray) -> dict[str, xr.DataArray]:
+    def _explained_variance(self, drivers: xr.DataArray, piece: xr.Dataset) -> dict[str, xr.DataArray]:
         """Each driver's part of the target's variance, and the same where it is two standard errors."""
-        explains, time = explained_variance(drivers, observed, self.time), [self.time]
-        drivers, observed = drivers.where(observed.notnull()), observed.where(drivers.notnull().any("driver"))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # of empty cells
-            error = drivers.std(time) / observed.std(time) / np.sqrt(observed.count(time))
+        observed = piece["observed"]
+        explains = explained_variance(drivers, observed, self.time)
+        missed = unexplained(piece) if "prediction" in piece else observed
+        error = explained_variance_error(drivers, observed, missed, self.time)
         return {"explains": explains, "clearly_explains": explains.where(~(explains <= 2 * error), 0)}
 
     @property
@@ -183,7 +181,7 @@ class Pool:
     def __init__(self, digest: Digest) -> None:
         self.digest, self.count = digest, 0
         wanted = {
-            "shap": (attributions.MAX_ROWS, ["feature_value"]),
+            "shap": (attributions.MAX_ROWS, [] if is_grouped(digest.cube, "shap") else ["feature_value"]),
             "ale": (effects.MAX_CELLS // 2, ["ale_x"]),
             "pdp": (effects.MAX_CELLS // 2, ["pdp_x", "max_correlation"]),
             "pdp_pair": (effects.MAX_CELLS // 2, ["pdp_x"]),

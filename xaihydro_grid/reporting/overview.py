@@ -143,7 +143,8 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             atlas.mean(strength).to_series().map(number)
         )
     order = mean_share.sort_values(ascending=False, kind="stable").index
-    summed = " A driver's features are summed before sizes are taken." if digest.attribution else ""
+    is_summed = digest.attribution and "feature" in digest.cube[digest.attribution].dims
+    summed = " A driver's features are summed before sizes are taken." if is_summed else ""
     yield Table(
         f"Drivers by {measure}{'' if atlas.single else f', over {atlas.scope}'}.{summed}",
         ["Driver", *columns],
@@ -167,5 +168,5 @@ def drivers(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             ),
         )
     if (rows := digest.pool.drawn("shap")) is not None:
-        caption = "Each dot is one cell at one time: to the right, the feature raised the prediction."
+        caption = "Each dot is one cell at one time: to the right, the predictor raised the prediction."
         yield Gallery(caption, [picture(draw_beeswarm(rows), "SHAP summary")], columns=1)

@@ -27,6 +27,13 @@ _ANSWERED = {
 }
 
 
+def _groups_in_words(groups: Any) -> str:
+    if not isinstance(groups, dict):
+        return "each driver" if groups == "driver" else "each group"
+    named = (f"{name}: {own if isinstance(own, str) else ', '.join(own)}" for name, own in groups.items())
+    return f"each group ({'; '.join(named)})"
+
+
 class Paragraph:
     """Each method that the provenance names is described by the ``_method_`` of that name."""
 
@@ -66,7 +73,7 @@ class Paragraph:
         if study.chosen_rows:
             yield f"Only some times were explained: {study.chosen_rows}."
         if grouped := list(self._drivers()):
-            yield f"The attributions of several predictors were summed for {listing(grouped)}."
+            yield f"Several predictors counted as one driver: {listing(grouped)}."
         handled = "passed to the model" if self.study.provenance.get("missing") == "model" else "left out"
         yield f"Rows with a missing predictor were {handled}."
 
@@ -156,7 +163,7 @@ class Paragraph:
         if attrs:
             yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against('shap', options)}."
         if groups := options.get("groups"):
-            yield f"The features of each {'driver' if groups == 'driver' else 'group'} were one player."
+            yield f"The features of {_groups_in_words(groups)} were one player."
         if options.get("conditional"):
             yield "Absent predictors were drawn given the present ones, from a Gaussian copula."
         if order := options.get("order"):
@@ -166,7 +173,7 @@ class Paragraph:
             yield "An absent predictor took its whole history from another part of the background's record."
         if "shap_se" in self.digest.maps:
             yield (
-                "Their mean standard error was "
+                "The mean standard error of the SHAP values was "
                 f"{labels.number(float(self.atlas.mean(self.digest.maps['shap_se'])))}."
             )
 
@@ -207,8 +214,8 @@ class Paragraph:
     def _method_permutationimportance(self, options: dict[str, Any]) -> Iterator[str]:
         loss = str(self._attrs("permutation_importance").get("loss", options.get("loss")))
         loss = _LOSSES.get(loss, loss)
-        groups = "each driver's features" if options.get("groups") == "driver" else "groups of features"
-        together = f", with {groups} shuffled together" if options.get("groups") else ""
+        groups = options.get("groups")
+        together = f", with the features of {_groups_in_words(groups)} shuffled together" if groups else ""
         yield (
             f"Permutation importance {self.cite('Breiman, 2001')} is the mean rise in {loss} over "
             f"{options.get('repeats')} repeats{together}."
@@ -216,7 +223,10 @@ class Paragraph:
         if self.model.get("memory"):
             yield "Whole histories were shifted in time, in place of shuffling single rows."
         if options.get("conditional"):
-            yield "Only the part that the other predictors do not tell was shuffled, by a Gaussian copula."
+            yield (
+                f"It is conditional {self.cite('Chamma et al., 2023')}: only the part of a predictor that "
+                "the others do not determine was shuffled, by a Gaussian copula."
+            )
         if "permutation_importance_p" not in self.digest.maps:
             return
         if self.digest.maps["permutation_importance_p"].isnull().all():

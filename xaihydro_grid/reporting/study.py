@@ -87,4 +87,10 @@ class Study:
 
     def question(self, attributions: xr.DataArray) -> str:
         question = _QUESTIONS.get(attributions.attrs.get("background", ""))
-        return f"The attributions answer {question}." if question else ""
+        text = f"The attributions answer {question}." if question else ""
+        shap = self.digest.cube["shap"].attrs if self.digest.attribution == "shap" else {}
+        if "order" in shap:
+            text += " They follow an assumed causal order, which credits a cause with its indirect effects."
+        elif "dependence" in shap:
+            text += " They are conditional, so correlated predictors share credit, whichever the model uses."
+        return text.strip()
