@@ -35,7 +35,7 @@ METHODS = {
     "shap": xg.SHAP(),
     "shared": xg.SHAP(nsim=4, conditional=True, order=[["x1"]], name="shared"),
     "shap_interaction": xg.SHAPInteractions("season"),
-    "ale": xg.ALE(bins=5),
+    "ale": xg.ALE(bins=5, pair=["x2", "x0"]),
     "pdp": xg.PDP(points=4, ice=True, pair=["x0", "x2"]),
     "permutation_importance": xg.PermutationImportance(repeats=2),
     "added": xg.PermutationImportance(repeats=2, conditional=True, name="added"),

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.batches import as_slice
+from ..kernels.batches import HELD_VALUES, as_slice, batches
 from ..kernels.effects import accumulate, max_correlation, upper_edges
 from ..kernels.jit import Array
-from .base import Method, Output, Result, check_count, freeze_names
+from .ale_pair import Axis, pair_surface
+from .base import Method, Output, Result, check_count, feature_columns, freeze_names
 from .cell import Cell, Setup
-from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, class_columns, probe_values
+from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, check_pair, class_columns, pair_attrs, probe_values
+from .directions import DIRECTIONS, curves_by_direction
 
 
 class Bins(NamedTuple):
@@ -27,7 +29,8 @@ class ALE(Method):
     """Accumulated local effects: how the prediction changes with a feature, among rows that really occur.
 
     Gives ``ale``, ``ale_x`` and ``ale_count`` at the edges of right-closed quantile bins, in the target's
-    units and centred over the data, and ``max_correlation``.
+    units and centred over the data, and ``max_correlation``. Over a region, ``ale_by_direction`` and
+    ``ale_direction_share`` tell apart the cells where the prediction rises and those where it falls.
 
     Parameters
     ----------
@@ -35,6 +38,9 @@ class ALE(Method):
         The most bins. Ties merge them, and NaN then pads the curve.
     categorical : sequence of str
         Features that hold classes, besides those that the model reads so. They get one value per class.
+    pair : (str, str), optional
+        Also give ``ale_pair``, the second-order effect of two features, on their ``ale_x``: what they do
+        together beyond their own curves. ``ale_pair_count`` has the rows in each of its bins.
 
     References
     ----------
@@ -43,16 +49,18 @@ class ALE(Method):
 
     bins: int = 20
     categorical: Sequence[str] = ()
+    pair: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_count(self, "bins", maximum=MAX_POINTS)
-        freeze_names(self, "categorical")
+        freeze_names(self, "categorical", "pair")
+        check_pair(self, self.pair)
 
     def outputs(self, setup: Setup) -> list[Output]:
         dims, axes = ("feature", "ale_edge"), {"ale_edge": range(self.bins + 1)}
         attrs = categorical_attrs(class_columns(self, self.categorical, setup), setup)
         attrs["comment"] = "Linear between edges, with zero mean over the data."
-        return [
+        outputs = [
             Output("ale", dims, "accumulated local effect", setup.target_units, axes, attrs, "curve"),
             Output("ale_x", dims, "feature value at the bin edge", axes=axes, role="curve"),
             Output(
@@ -65,16 +73,68 @@ class ALE(Method):
             ),
             MAX_CORRELATION,
         ]
+        units = setup.target_units
+        if self.pair:
+            both = axes | {"ale_edge_2": range(self.bins + 1)}
+            named = attrs | pair_attrs(self, self.pair, setup)
+            what, rows = "second-order accumulated local effect", "rows in the bin that ends at the two edges"
+            outputs += [
+                Output("ale_pair", tuple(both), what, units, both, named, "curve"),
+                Output("ale_pair_count", tuple(both), rows, "1", both, role="curve"),
+            ]
+        if setup.pools_cells:
+            ways, split = {"ale_direction": DIRECTIONS}, ("feature", "ale_direction")
+            what, rows = "accumulated local effect by direction", "share of rows in the cells of a direction"
+            outputs += [
+                Output("ale_by_direction", (*split, "ale_edge"), what, units, axes | ways, role="curve"),
+                Output("ale_direction_share", split, rows, "1", ways, role="curve"),
+            ]
+        return outputs
 
     def __call__(self, cell: Cell) -> Result:
         bins = self.bins_of(cell)
         curves, counts = self.curves(cell, bins)
-        return {
+        result = {
             "ale": curves,
             "ale_x": bins.edges,
             "ale_count": counts,
             "max_correlation": max_correlation(cell.X),
         }
+        if cell.pooled and len(cell.X) < len(cell.pooled.probed):  # a jackknife needs the curves alone
+            return result
+        if self.pair:
+            result["ale_pair"], result["ale_pair_count"] = self._surface(cell, bins, self.pair)
+        if cell.pooled:
+            split = self._by_direction(cell, bins, cell.pooled.cells)
+            result["ale_by_direction"], result["ale_direction_share"] = split
+        return result
+
+    def _surface(self, cell: Cell, bins: Bins, pair: Sequence[str]) -> Array:
+        """The pair's surface and its counts, padded like the curves."""
+        columns, classes = feature_columns(self, pair, cell.setup), class_columns(self, self.categorical, cell.setup)
+        padded = np.full((2, self.bins + 1, self.bins + 1), np.nan)
+        if (known := ~np.isnan(cell.X[:, columns]).any(axis=1)).any():
+            cell = cell if known.all() else cell.only(known)
+            first, second = (Axis.of(cell.X, k, bins.edges[k], bins.upper[known, k], k in classes) for k in columns)
+            padded[:, : len(first.edges), : len(second.edges)] = pair_surface(cell, bins.pool, first, second)
+        return padded
+
+    def _by_direction(self, cell: Cell, bins: Bins, cells: Array) -> tuple[Array, Array]:
+        """Classes have no order, and so no direction."""
+        amounts = np.setdiff1d(range(len(bins.edges)), class_columns(self, self.categorical, cell.setup))
+        curves, shares = np.full((len(bins.edges), 2, self.bins + 1), np.nan), np.zeros((len(bins.edges), 2))
+        models = cell.models()
+        cells = np.concatenate([cells[index] for _, index in models])
+        for part in batches(len(amounts), len(cell.X), HELD_VALUES):
+            columns = amounts[part].tolist()
+            uppers = [bins.upper[np.ix_(index, columns)] for _, index in models]
+            steps = [
+                model.predict_steps(cell.rows(index), bins.pool, upper, columns)
+                for (model, index), upper in zip(models, uppers, strict=True)
+            ]
+            for column, step, upper in zip(columns, np.vstack(steps).T, np.vstack(uppers).T, strict=True):
+                curves[column], shares[column] = curves_by_direction(step, upper, cells, self.bins + 1)
+        return curves, shares
 
     def bins_of(self, cell: Cell) -> Bins:
         classes = class_columns(self, self.categorical, cell.setup)
@@ -105,4 +165,4 @@ class ALE(Method):
         return curves, counts
 
     def predictions_per_row(self, setup: Setup) -> float:
-        return 2 * len(setup.features) * setup.replacement_cost
+        return 2 * (len(setup.features) + 2 * bool(self.pair)) * setup.replacement_cost

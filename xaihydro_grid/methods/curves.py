@@ -30,6 +30,16 @@ def categorical_attrs(columns: Sequence[int], setup: Setup) -> dict[str, str | f
     return {"categorical": json.dumps([setup.features[column] for column in columns])}
 
 
+def check_pair(method: Method, pair: Sequence[str] | None) -> None:
+    if pair is not None and len(pair) != 2:
+        raise ValueError(f"{type(method).__name__}: pair must name two different features, not {list(pair)}.")
+
+
+def pair_attrs(method: Method, pair: Sequence[str], setup: Setup) -> dict[str, str | float]:
+    feature_columns(method, pair, setup)
+    return {"feature_1": pair[0], "feature_2": pair[1]}
+
+
 def probe_values(cell: Cell, count: int, classes: Sequence[int], option: str) -> Array:
     """Up to ``count`` distinct values of each feature, as (feature, value), padded with NaN."""
     ordered = np.sort(np.ascontiguousarray((cell.pooled.probed if cell.pooled else cell.X).T), axis=1)

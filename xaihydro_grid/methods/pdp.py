@@ -10,7 +10,7 @@ from ..kernels.jit import Array
 from ..models.base import Groups, every_donor
 from .base import Method, Output, Result, check_choice, check_count, feature_columns, freeze_names
 from .cell import Cell, Setup
-from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, class_columns, probe_values
+from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, check_pair, class_columns, pair_attrs, probe_values
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,10 @@ class PDP(Method):
         check_count(self, "points", minimum=2, maximum=MAX_POINTS)
         check_choice(self, "ice", (True, False))
         freeze_names(self, "features", "pair", "categorical")
-        if self.pair is not None and len(self.pair) != 2:
-            raise ValueError(f"PDP: pair must name two different features, not {list(self.pair)}.")
+        check_pair(self, self.pair)
 
     def outputs(self, setup: Setup) -> list[Output]:
-        feature_columns(self, [*(self.features or ()), *(self.pair or ())], setup)
+        feature_columns(self, self.features or (), setup)
         if self.ice and setup.pools_cells:
             raise ValueError(
                 'PDP(ice=True) draws each row at its own cell\'s points, so it needs per="cell".'
@@ -70,10 +69,7 @@ class PDP(Method):
                 )
             )
         if self.pair:
-            both, names = (
-                axes | {"pdp_point_2": range(self.points)},
-                {"feature_1": self.pair[0], "feature_2": self.pair[1]},
-            )
+            both, names = axes | {"pdp_point_2": range(self.points)}, pair_attrs(self, self.pair, setup)
             outputs.append(
                 Output(
                     "pdp_pair",

@@ -2,15 +2,17 @@
 
 from .attributions import beeswarm, dependence
 from .diagnostics import residuals
-from .effects import ale, ice, pdp, pdp_pair
+from .effects import ale, ice, pdp
 from .hovmollers import hovmoller
 from .lagged import lags
 from .local import lime, waterfall
 from .maps import map
+from .pairs import ale_pair, pdp_pair
 from .rankings import importance, measures
 
 __all__ = [
     "ale",
+    "ale_pair",
     "beeswarm",
     "dependence",
     "hovmoller",

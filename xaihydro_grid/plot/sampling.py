@@ -20,6 +20,8 @@ _OWN_DIMS = {
     "measure",
     "metric",
     "ale_edge",
+    "ale_edge_2",
+    "ale_direction",
     "pdp_point",
     "pdp_point_2",
 }

@@ -204,6 +204,11 @@ class Paragraph:
             f"Accumulated local effects, or ALE {self.cite('Apley and Zhu, 2020')}, used up to "
             f"{options.get('bins')} quantile bins."
         )
+        if pair := options.get("pair"):
+            yield (
+                f"The second-order ALE of {pair[0]} and {pair[1]} used the same bins, and bins without data "
+                "took the local effect of their neighbours."
+            )
 
     def _method_pdp(self, options: dict[str, Any]) -> Iterator[str]:
         yield (

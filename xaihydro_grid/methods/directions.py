@@ -1,0 +1,36 @@
+"""Which way the cells of a region respond to a feature. Opposite responses cancel in the region's own curve."""
+
+import numpy as np
+
+from ..kernels.jit import Array
+
+DIRECTIONS = ("rising", "falling")
+#: A response under this share of the region's strong ones (the 95th percentile) has no direction.
+WEAK = 0.1
+
+
+def directions(responses: Array, weights: Array) -> Array:
+    """1 or -1 for the sign of each cell's response, and 0 where it is weak."""
+    strong = np.quantile(abs(responses), 0.95, weights=weights, method="inverted_cdf")
+    return np.sign(responses) * (abs(responses) > WEAK * strong)
+
+
+def curves_by_direction(steps: Array, upper: Array, cells: Array, n_edges: int) -> tuple[Array, Array]:
+    """One feature's ALE among the rising and the falling cells, as (direction, edge), and their shares of rows.
+
+    ``steps`` is each row's change across the bin that ends at ``upper``.
+    """
+    curves, shares = np.full((2, n_edges), np.nan), np.zeros(2)
+    steps, cells, upper = steps[upper > 0], cells[upper > 0], upper[upper > 0]
+    if not len(steps):
+        return curves, shares
+    sizes = np.bincount(cells)
+    signs = directions(np.bincount(cells, steps) / np.maximum(sizes, 1), sizes)[cells]
+    for k, own in enumerate([signs > 0, signs < 0]):
+        if own.any():
+            counts = np.bincount(upper[own], minlength=n_edges)
+            curve = np.cumsum(np.bincount(upper[own], steps[own], n_edges) / np.maximum(counts, 1))
+            reached = slice(upper[own].min() - 1, upper[own].max() + 1)
+            curves[k, reached] = curve[reached] - np.average(curve[1:] + curve[:-1], weights=counts[1:]) / 2
+            shares[k] = own.mean()
+    return curves, shares
