@@ -66,15 +66,17 @@ def test_empty_bins_of_correlated_features_keep_the_closed_form():
     rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, r], [r, 1]], 5000)
     a, b, found, counts = surface(lambda x: x[:, 0] * x[:, 1], rows)
     assert (counts[1:, 1:] == 0).sum() > 30
-    mixed = np.diff(np.diff(found, axis=0), axis=1)
-    known = counts[1:, 1:] > 0
-    known[2:-2, 2:-2] = True  # empty bins too, but for the wide ones in the tails
-    assert (counts[3:-2, 3:-2] == 0).any()
-    np.testing.assert_allclose(mixed[known], np.outer(np.diff(a), np.diff(b))[known], atol=1e-4)
     expected = np.outer(a, b) - r * np.add.outer(a**2, b**2) / 2
     error = (found - expected)[1:-1, 1:-1]
     assert error.std() < 0.04
     assert abs(error.mean()) < 0.1
+
+
+def test_empty_bins_take_the_local_effect_of_their_neighbours():
+    rows = np.column_stack([np.arange(41.0)] * 3)
+    *_, found, counts = surface(lambda x: 3 * x[:, 0] * x[:, 1], rows, bins=8)
+    assert np.count_nonzero(counts) == 8
+    np.testing.assert_allclose(np.diff(np.diff(found, axis=0), axis=1), 3 * 5 * 5, rtol=1e-5)
 
 
 def test_a_step_among_tiny_amounts_is_not_multiplied_into_empty_bins():
@@ -100,7 +102,9 @@ def test_a_grids_surface_is_that_of_its_rows_and_is_saved(tmp_path, suffix):
     X, _ = grid(30, 2, 2)
     methods = [xg.ALE(bins=4, pair=("x0", "x1"), name="joint")]
     cube = xg.explain(product, X, methods=methods, per="grid")
-    np.testing.assert_allclose(cube.joint_pair, surface(product, X.values.reshape(-1, 3), bins=4)[2], atol=1e-5)
+    np.testing.assert_allclose(
+        cube.joint_pair, surface(product, X.values.reshape(-1, 3), bins=4)[2], atol=1e-5
+    )
     xg.save(cube, tmp_path / f"cube.{suffix}")
     saved = xg.open_cube(tmp_path / f"cube.{suffix}")
     for name in ("joint_pair", "joint_pair_count", "joint_by_direction"):
@@ -117,7 +121,9 @@ def test_opposite_cells_keep_their_slopes_beside_the_flat_curve_of_the_grid():
     np.testing.assert_allclose(cube.ale_direction_share, [0.5, 0.25])
 
 
-@pytest.mark.parametrize(("pair", "message"), [(["x0", "x0"], "two different"), (["x0", "snow"], "no feature 'snow'")])
+@pytest.mark.parametrize(
+    ("pair", "message"), [(["x0", "x0"], "two different"), (["x0", "snow"], "no feature 'snow'")]
+)
 def test_a_bad_pair_is_refused(pair, message):
     with pytest.raises(ValueError, match=message):
         surface(product, table(50)[0], pair=pair)

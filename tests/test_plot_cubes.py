@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from sklearn.linear_model import LinearRegression
+from support import grid, series
 
 import xaihydro_grid as xg
 from xaihydro_grid.plot import sampling, tiles
@@ -35,7 +36,11 @@ def cube():
     model = LinearRegression().fit(np.eye(4, 3), np.eye(4, 3) @ list(SLOPES.values()))
     methods = [
         *(xg.SHAP(), xg.BreakDown(order=["wind", "rain", "heat"]), xg.LIME(samples=100), xg.Residuals()),
-        *(xg.ALE(), xg.PDP(points=6, ice=True, pair=["rain", "heat"]), xg.PermutationImportance(repeats=3)),
+        *(
+            xg.ALE(pair=["rain", "heat"]),
+            xg.PDP(points=6, ice=True, pair=["rain", "heat"]),
+            xg.PermutationImportance(repeats=3),
+        ),
         xg.Importance(["pearson", "eta2"]),
     ]
     return xg.explain(model, xg.predictors(data), y.assign_attrs(units="mm d-1"), methods=methods, rng=0)
@@ -139,12 +144,61 @@ def test_ice_curves_and_the_pair(cube):
         np.testing.assert_allclose(np.diff(mesh.get_array(), axis=axis).compressed(), rise, rtol=1e-3)
 
 
+def responding(effect, kinds, **options):
+    """A cube of cells whose prediction is ``effect(x, kind)``."""
+    X, _ = grid(60, 1, len(kinds))
+    X[..., 1], X[..., 2] = np.random.default_rng(0).uniform(-1, 1, X.shape[:-1]), np.array(kinds)
+    return xg.explain(lambda x: effect(x[:, 1], x[:, 2]), X, methods=[xg.ALE(8), xg.PDP(8)], **options)
+
+
+def labelled_lines(ax):
+    return {line.get_label(): line.get_xydata().T for line in ax.lines if line.get_label()[0] != "_"}
+
+
+@pytest.mark.parametrize("draw", [xg.plot.ale, xg.plot.pdp])
+def test_cells_that_respond_in_opposite_directions_get_a_curve_each(draw):
+    line = draw(responding(np.multiply, [2] * 5 + [-3] * 3 + [0] * 2), "x1")
+    slopes = {name: np.polyfit(*xy, 1)[0] for name, xy in labelled_lines(line.axes).items()}
+    expected = {
+        "rising: 50% of the area": 2,
+        "falling: 30% of the area": -3,
+        "weak: 20% of the area": 0,
+    }
+    assert slopes == pytest.approx(expected, abs=1e-4)
+    assert line.get_label() == "rising: 50% of the area"
+
+
+@pytest.mark.parametrize(
+    ("kinds", "per", "count"), [([1] * 8, "cell", 1), ([1, -1] * 4, "cell", 2), ([1] * 8, "grid", 1)]
+)
+def test_a_trough_is_opposed_by_a_peak_and_not_by_itself(kinds, per, count):
+    ax = xg.plot.ale(responding(lambda x, kind: kind * x**2, kinds, per=per), "x1").axes
+    assert len(labelled_lines(ax)) == count
+
+
+def test_the_curve_of_a_whole_grid_shows_its_opposite_cells():
+    lines = labelled_lines(xg.plot.ale(responding(np.multiply, [2, -2], per="grid"), "x1").axes)
+    assert np.polyfit(*lines["rising: 50% of rows"], 1)[0] == pytest.approx(2, rel=1e-4)
+    assert np.polyfit(*lines["falling: 50% of rows"], 1)[0] == pytest.approx(-2, rel=1e-4)
+
+
+def test_the_ale_of_a_pair_is_blank_where_no_row_lies(cube):
+    rows = np.column_stack([np.arange(9.0)] * 2)
+    one = xg.explain(
+        lambda x: x[:, 0] ** 2 * x[:, 1], series(rows), methods=[xg.ALE(4, pair=("x0", "x1"))], min_samples=5
+    )
+    drawn = xg.plot.ale_pair(one).get_array()
+    np.testing.assert_array_equal(drawn.mask, abs(np.subtract.outer(range(5), range(5))) > 1)
+    np.testing.assert_allclose(drawn[~drawn.mask], one.ale_pair.values.T[~drawn.mask])
+    assert abs(xg.plot.ale_pair(cube).get_array()).max() < 1e-4  # the model is additive
+
+
 def test_residual_autocorrelation_does_not_reach_across_gaps(cube):
     cell = cube.isel(lat=0, lon=0)
     alternating = cell.assign(residual=cell.residual * 0 + (-1.0) ** np.arange(80))
-    scatter, series, _, lags = xg.plot.residuals(alternating.drop_isel(time=[10, 21, 40, 51]))
+    scatter, over_time, _, lags = xg.plot.residuals(alternating.drop_isel(time=[10, 21, 40, 51]))
     np.testing.assert_allclose(lags.containers[0].datavalues[:3], [-1, 1, -1])
-    assert np.isnan(series.lines[0].get_ydata()).sum() == 4
+    assert np.isnan(over_time.lines[0].get_ydata()).sum() == 4
     assert len(scatter.collections[0].get_offsets()) == 76
 
 

@@ -12,7 +12,16 @@ from ..kernels.jit import Array
 from .ale_pair import Axis, pair_surface
 from .base import Method, Output, Result, check_count, feature_columns, freeze_names
 from .cell import Cell, Setup
-from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, check_pair, class_columns, pair_attrs, probe_values
+from .curves import (
+    MAX_CORRELATION,
+    MAX_POINTS,
+    as_pool,
+    categorical_attrs,
+    check_pair,
+    class_columns,
+    pair_attrs,
+    probe_values,
+)
 from .directions import DIRECTIONS, curves_by_direction
 
 
@@ -111,11 +120,16 @@ class ALE(Method):
 
     def _surface(self, cell: Cell, bins: Bins, pair: Sequence[str]) -> Array:
         """The pair's surface and its counts, padded like the curves."""
-        columns, classes = feature_columns(self, pair, cell.setup), class_columns(self, self.categorical, cell.setup)
+        columns, classes = (
+            feature_columns(self, pair, cell.setup),
+            class_columns(self, self.categorical, cell.setup),
+        )
         padded = np.full((2, self.bins + 1, self.bins + 1), np.nan)
-        if (known := ~np.isnan(cell.X[:, columns]).any(axis=1)).any():
+        if (known := np.isnan(cell.X[:, columns]).sum(axis=1) == 0).any():
             cell = cell if known.all() else cell.only(known)
-            first, second = (Axis.of(cell.X, k, bins.edges[k], bins.upper[known, k], k in classes) for k in columns)
+            first, second = (
+                Axis.of(cell.X, k, bins.edges[k], bins.upper[known, k], k in classes) for k in columns
+            )
             padded[:, : len(first.edges), : len(second.edges)] = pair_surface(cell, bins.pool, first, second)
         return padded
 

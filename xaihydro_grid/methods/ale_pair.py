@@ -30,7 +30,9 @@ class Axis(NamedTuple):
             steps = [upper, (upper + 1) % len(edges)]
             return cls(column, edges, upper, np.zeros(len(upper)), steps, np.ones(len(edges) - 1))
         widths = np.diff(edges)
-        return cls(column, edges, upper, (edges[upper] - rows[:, column]) / widths[upper - 1], [upper], widths)
+        return cls(
+            column, edges, upper, (edges[upper] - rows[:, column]) / widths[upper - 1], [upper], widths
+        )
 
     def read(self, table: Array, lines: Array) -> Array:
         """Each row's value on its line of a (line, edge) table, which is linear between the edges."""
@@ -56,14 +58,18 @@ def pair_surface(cell: Cell, pool: Array, first: Axis, second: Axis) -> tuple[Ar
     return surface, rows.reshape(shape)
 
 
-def _differences(cell: Cell, pool: Array, first: Axis, second: Axis, to_first: Array, to_second: Array) -> Array:
+def _differences(
+    cell: Cell, pool: Array, first: Axis, second: Axis, to_first: Array, to_second: Array
+) -> Array:
     """How much more the second feature's step does at the first one's upper edge than at its lower."""
 
     def step_at(edge: Array) -> Array:
         rows = cell.X.copy()
         rows[:, first.column] = pool[edge, first.column]
         return cell.each_model(
-            lambda model, index: model.predict_steps(rows[index], pool, to_second[index, None], [second.column])
+            lambda model, index: model.predict_steps(
+                rows[index], pool, to_second[index, None], [second.column]
+            )
         )[:, 0]
 
     return step_at(to_first) - step_at(np.maximum(to_first - 1, 0))

@@ -1,22 +1,21 @@
-"""Which way the cells of a region respond to a feature. Opposite responses cancel in the region's own curve."""
+"""Which way a region's cells respond to a feature. Opposite responses cancel in the region's own curve."""
 
 import numpy as np
 
 from ..kernels.jit import Array
 
 DIRECTIONS = ("rising", "falling")
-#: A response under this share of the region's strong ones (the 95th percentile) has no direction.
+#: A response under this share of the mean size of the region's responses has no direction.
 WEAK = 0.1
 
 
 def directions(responses: Array, weights: Array) -> Array:
     """1 or -1 for the sign of each cell's response, and 0 where it is weak."""
-    strong = np.quantile(abs(responses), 0.95, weights=weights, method="inverted_cdf")
-    return np.sign(responses) * (abs(responses) > WEAK * strong)
+    return np.sign(responses) * (abs(responses) > WEAK * np.average(abs(responses), weights=weights))
 
 
 def curves_by_direction(steps: Array, upper: Array, cells: Array, n_edges: int) -> tuple[Array, Array]:
-    """One feature's ALE among the rising and the falling cells, as (direction, edge), and their shares of rows.
+    """One feature's ALE in the rising and falling cells, as (direction, edge), and their shares of rows.
 
     ``steps`` is each row's change across the bin that ends at ``upper``.
     """

@@ -10,7 +10,16 @@ from ..kernels.jit import Array
 from ..models.base import Groups, every_donor
 from .base import Method, Output, Result, check_choice, check_count, feature_columns, freeze_names
 from .cell import Cell, Setup
-from .curves import MAX_CORRELATION, MAX_POINTS, as_pool, categorical_attrs, check_pair, class_columns, pair_attrs, probe_values
+from .curves import (
+    MAX_CORRELATION,
+    MAX_POINTS,
+    as_pool,
+    categorical_attrs,
+    check_pair,
+    class_columns,
+    pair_attrs,
+    probe_values,
+)
 
 
 @dataclass(frozen=True)

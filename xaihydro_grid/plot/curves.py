@@ -9,13 +9,15 @@ from ..methods.directions import DIRECTIONS, directions
 
 #: A share of the region. Where fewer cells reach, a summary would speak for too few.
 LEAST_COVER = 0.05
-ALL, WEAK = "all", "little response"
+ALL, WEAK = "all", "weak"
 _RANKS = np.linspace(0, 1, 21)
 #: A shape counts as rising if it correlates this well with the feature's rank.
 _MONOTONE = 0.6
 
 
-def by_direction(x: np.ndarray, y: np.ndarray, weights: np.ndarray, categorical: bool) -> dict[str, np.ndarray]:
+def by_direction(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, categorical: bool
+) -> dict[str, np.ndarray]:
     """The cells of each direction; or all as one group, unless a good part of the area opposes the rest.
 
     Direction is the sign of a curve's likeness to the region's leading shape (its first principal
@@ -26,7 +28,9 @@ def by_direction(x: np.ndarray, y: np.ndarray, weights: np.ndarray, categorical:
         classes = np.unique(x[np.isfinite(x)])
         shapes = np.array([resample(xs, ys, classes, True) for xs, ys in zip(x, y, strict=True)])
     else:  # the probes are quantiles, so that each curve counts where its rows lie
-        shapes = np.array([resample(np.linspace(0, 1, len(v)), v, _RANKS) for v in (c[np.isfinite(c)] for c in y)])
+        shapes = np.array(
+            [resample(np.linspace(0, 1, len(v)), v, _RANKS) for v in (c[np.isfinite(c)] for c in y)]
+        )
     shapes = np.ma.masked_invalid(shapes.astype(float))
     shapes = (shapes - shapes.mean(axis=1, keepdims=True)).filled(0)
     sizes = np.linalg.norm(shapes, axis=1)

@@ -11,7 +11,18 @@ from matplotlib.lines import Line2D
 from ..methods.directions import DIRECTIONS
 from . import labels
 from .colors import BLUE, INK, RED
-from .curves import ALL, LEAST_COVER, WEAK, by_direction, common_grid, is_categorical, level_shifts, require_curves, resample, row_density
+from .curves import (
+    ALL,
+    LEAST_COVER,
+    WEAK,
+    by_direction,
+    common_grid,
+    is_categorical,
+    level_shifts,
+    require_curves,
+    resample,
+    row_density,
+)
 from .panels import legend, new_axes, tidy, zero_line
 from .sampling import area_weights, cell_dims, pick, quantiles, sample, take
 
@@ -123,7 +134,9 @@ def _opposed_cells(ax: Axes, region: xr.Dataset, color: Any) -> list[Line2D]:
         return []
     return [
         ax.plot(region["ale_x"], curve, style, color=color or own, label=f"{way}: {share:.0%} of rows")[0]
-        for way, curve, share, style, own in zip(DIRECTIONS, curves, shares, ("--", ":"), (RED, BLUE), strict=True)
+        for way, curve, share, style, own in zip(
+            DIRECTIONS, curves, shares, ("--", ":"), (RED, BLUE), strict=True
+        )
     ]
 
 
@@ -149,19 +162,19 @@ def draw_curves(
     categorical, notes = is_categorical(cells[name], cells), []
     require_curves(x, categorical)
     groups = by_direction(x, y, weights, categorical)
-    ax, lines, reaches = new_axes(ax), {}, []
+    ax, lines, reaches = new_axes(ax), {}, list[float]()
     for group, own in groups.items():
         share, color = np.average(own, weights=weights), _COLORS.get(group, RED)
         n_singles = 0 if what else int(np.ceil(_SINGLE_CURVES * own.mean()))
         line, reach = _summary(ax, x[own], y[own], weights[own], categorical, color, n_singles)
-        line.set_label(f"{group}: {share:.0%} of {'the area' if np.ptp(weights) else 'cells'}")
+        line.set_label(f"{group}: {share:.0%} of {'the area' if (weights != 1).any() else 'cells'}")
         lines[line], reaches = share, [*reaches, *reach]
     if len(x) > 1 and not categorical and min(reaches) < max(reaches):
         ax.set_xlim(min(reaches), max(reaches))
     if len(groups) > 1:
         legend(ax, list(lines), ncols=1, frameon=True, edgecolor="none", fontsize=8)
     if len(x) > 1 and not brief:
-        notes.append("median and middle half" + " of each direction" * (len(groups) > 1))
+        notes.append("median and middle half")
     if (
         name == "pdp"
         and "max_correlation" in cells

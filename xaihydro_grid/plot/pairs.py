@@ -7,7 +7,6 @@ from matplotlib.collections import QuadMesh
 from scipy import ndimage
 
 from . import labels
-from .basemap import LAND
 from .colors import color_scale
 from .curves import LEAST_COVER, common_grid, is_categorical, level_shifts, require_curves, resample
 from .effects import MAX_CELLS
@@ -17,7 +16,7 @@ from .sampling import area_weights, pick, sample, take
 #: The variables that each figure is drawn from.
 NEEDED = {"ale": ["ale_pair", "ale_x", "ale_pair_count"], "pdp": ["pdp_pair", "pdp_x"]}
 _WORDS = {
-    "ale": ("Second-order accumulated local effect", "Effect beyond each feature's own"),
+    "ale": ("Second-order accumulated local effect", "Second-order effect"),
     "pdp": ("Partial dependence on a pair", "Mean prediction"),
 }
 
@@ -74,7 +73,12 @@ def draw_pair(cells: xr.Dataset, name: str, ax: Axes | None = None) -> QuadMesh:
     _, scale = color_scale(xr.DataArray(mean, name=name))
     ax = new_axes(ax, (6, 4.6))
     mesh = ax.pcolormesh(grids[0], grids[1], mean, shading="nearest", cmap=scale.cmap, norm=scale.norm)
-    ax.set(xlabel=labels.feature_label(features[0]), ylabel=labels.feature_label(features[1]), facecolor=LAND)
+    ax.set(
+        xlabel=labels.feature_label(features[0]), ylabel=labels.feature_label(features[1]), facecolor="0.75"
+    )
+    for limit, grid, one in zip(("xlim", "ylim"), grids, features, strict=True):
+        if len(grid) > 1 and not is_categorical(values, one):  # the outer boxes reach beyond the data
+            ax.set(**{limit: grid[[0, -1]]})
     tidy(ax)
     title, quantity = _WORDS[name]
     mesh.colorbar = colorbar(scale, ax, labels.with_units(quantity, values.attrs.get("units")))
@@ -86,4 +90,6 @@ def _on_grid(x: np.ndarray, surface: np.ndarray, grid: np.ndarray) -> np.ndarray
     """Each line of a surface at the grid's values; NaN beyond ``x``, and beside a blank."""
     position = resample(x, np.arange(len(x), dtype=float), grid)
     share, known = position % 1, np.nan_to_num(position)
-    return (1 - share) * surface[:, np.floor(known).astype(int)] + share * surface[:, np.ceil(known).astype(int)]
+    return (1 - share) * surface[:, np.floor(known).astype(int)] + share * surface[
+        :, np.ceil(known).astype(int)
+    ]

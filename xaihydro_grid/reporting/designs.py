@@ -1,6 +1,7 @@
 """The chapters that only some designs have: statistics over regions, and how sure the map is."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,7 @@ from ..grid.outputs import ROWS_AVAILABLE, ROWS_USED
 from ..plot.labels import in_units, number
 from ..plot.panels import new_axes
 from .atlas import Atlas
+from .details import PAIRS, pair_varies
 from .digest import Digest
 from .leaders import Leaders
 from .parts import Finding, Gallery, Part, Table, picture
@@ -20,6 +22,7 @@ from .study import Study
 #: A leader that fewer of the replicates name is unstable.
 STABLE = 0.8
 _MAX_REGIONS, _MAX_FEATURES = 12, 12
+_PAIR_FIGURES = {"ale": plot.ale_pair, "pdp": plot.pdp_pair}
 
 
 def stability(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
@@ -83,11 +86,9 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         yield Table(caption, ["Predictor", *names], [list(map(str, row)) for row in columns])
     for name, draw in {"ale": plot.ale, "pdp": plot.pdp}.items():
         if name in data:
-            spread = (
-                (data[name].max(data[name].dims[-1:]) - data[name].min(data[name].dims[-1:]))
-                .mean("region")
-                .to_series()
-            )
+            # Opposite cells cancel in a region's own curve, but such a feature is not a weak one.
+            split = data.get(f"{name}_by_direction", data[name])
+            spread = np.fmax(_spread(data[name]), _spread(split))
             strongest = spread[spread > 0].sort_values(ascending=False, kind="stable").index[:_MAX_FEATURES]
             pictures = [
                 picture(draw(data, feature, ax=new_axes(None, (4.8, 3.4))), f"{name.upper()} of {feature}")
@@ -96,6 +97,19 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             yield Gallery(
                 f"{name.upper()} over {scope}, ± one standard error. The strongest first.", pictures, 3
             )
+        if f"{name}_pair" in data:
+            pictures = [
+                picture(_PAIR_FIGURES[name](data.isel(region=k)), f"{name.upper()} of a pair in {region}")
+                for k, region in enumerate(names)
+                if pair_varies(data.isel(region=[k]).rename(region="sample"), name)
+            ]
+            yield Gallery(PAIRS[name], pictures, min(len(names), 3))
+
+
+def _spread(curves: xr.DataArray) -> Any:
+    """Each feature's range of effect, as a Series."""
+    points = [dim for dim in curves.dims if dim not in ("region", "feature")]
+    return (curves.max(points) - curves.min(points)).mean("region").to_series()
 
 
 def _with_errors(data: xr.Dataset, name: str) -> list[list[str]]:

@@ -10,9 +10,10 @@ from ..analysis.measures import ranks
 from ..analysis.significance import significant
 from ..plot import labels
 from ..plot.diagnostics import draw_residuals
-from ..plot.effects import CORRELATED, draw_curves, draw_pair
+from ..plot.effects import CORRELATED, draw_curves
 from ..plot.labels import number
 from ..plot.local import ADEQUATE_R2
+from ..plot.pairs import draw_pair
 from ..plot.panels import new_axes
 from ..plot.rankings import draw_bars, draw_measures
 from .atlas import Atlas
@@ -22,6 +23,10 @@ from .parts import Finding, Gallery, Part, Table, counted, listing, picture
 from .study import FALSE_DISCOVERIES, Study
 
 _MAX_CURVES, _MAX_PAIRS = 12, 8
+PAIRS = {
+    "ale": "Second-order ALE: what two features do together, beyond what each does alone.",
+    "pdp": "Two features set at once.",
+}
 
 
 def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
@@ -43,8 +48,8 @@ def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             pictures.append(picture(line, f"{name.upper()} of {feature}"))
         if not atlas.single:
             caption += (
-                f" Blue: the median and middle half of {cells.attrs['note']}. Grey: single cells, "
-                "shifted to a common level."
+                f" Bands: the median and middle half of {cells.attrs['note']}, for each direction where "
+                "cells respond in opposite ways. Thin lines: single cells, shifted to a common level."
             )
         caption += (
             f" The {len(pictures)} strongest of {len(spread)} features."
@@ -52,13 +57,14 @@ def effects(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             else " The strongest first."
         )
         yield Gallery(caption, pictures, columns=2 if len(pictures) in (2, 4) else 3)
-    cells = digest.pool.drawn("pdp_pair")
-    pair = [] if cells is None else [cells["pdp_pair"].attrs[f"feature_{k}"] for k in (1, 2)]
-    if cells is not None and _varies(cells["pdp_x"].sel(feature=pair)).all():
-        yield Gallery(
-            "Two features set at once.",
-            [picture(draw_pair(cells, digest.cube["pdp"]), "Partial dependence on a pair")],
-        )
+    for name, caption in PAIRS.items():
+        if (cells := digest.pool.drawn(f"{name}_pair")) is not None and pair_varies(cells, name):
+            yield Gallery(caption, [picture(draw_pair(cells, name), f"{name.upper()} of a pair")])
+
+
+def pair_varies(cells: xr.Dataset, name: str) -> bool:
+    pair = [cells[f"{name}_pair"].attrs[f"feature_{k}"] for k in (1, 2)]
+    return bool(_varies(cells[f"{name}_x"].sel(feature=pair)).all() and cells[f"{name}_pair"].notnull().any())
 
 
 def _varies(probes: xr.DataArray) -> xr.DataArray:

@@ -184,6 +184,7 @@ class Pool:
             "shap": (attributions.MAX_ROWS, [] if is_grouped(digest.cube, "shap") else ["feature_value"]),
             "ale": (effects.MAX_CELLS // 2, ["ale_x"]),
             "pdp": (effects.MAX_CELLS // 2, ["pdp_x", "max_correlation"]),
+            "ale_pair": (effects.MAX_CELLS // 2, ["ale_x", "ale_pair_count"]),
             "pdp_pair": (effects.MAX_CELLS // 2, ["pdp_x"]),
             "permutation_importance": (rankings.MAX_CELLS, ["permutation_importance_se"]),
             "importance": (rankings.MAX_CELLS, []),
