@@ -17,7 +17,7 @@ _WEIGHT, _COUNT = -2, -1
 
 @summing_kernel
 def _merge(columns: Array, weights: Array, moments: Array) -> None:
-    """Add (column, row) values to ``moments``, overwriting them. See Chan, Golub and LeVeque (1983)."""
+    """Add (column, row) values to ``moments``, overwriting them. See Chan et al. (1983)."""
     (n, count), weight, means = columns.shape, weights.sum(), np.empty(len(columns))
     for i in range(n):
         first, total = columns[i, 0], 0.0

@@ -1,4 +1,4 @@
-"""Random draws from a stream that is one 64-bit word: SplitMix64 (Steele, Lea and Flood 2014)."""
+"""Random draws from a stream that is one 64-bit word: SplitMix64 (Steele et al. 2014)."""
 
 import numpy as np
 
