@@ -37,7 +37,9 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    # A page with a Sphinx directive reads well only on the site, whose build checks its own navigation.
+    plain = [page for page in PAGES[1:] if "```{" not in page.read_text(encoding="utf-8")]
+    assert [page.name for page in plain if f"docs/{page.name}" not in readme] == []
 
 
 @pytest.mark.parametrize("name", PUBLIC)
