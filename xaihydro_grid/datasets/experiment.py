@@ -50,14 +50,15 @@ def virtual_experiment(
     n : int
         The length of each record.
     simulations : int
-        The records of each case.
+        The number of records in each case.
     distribution : {"normal", "uniform", "lognormal"} or a sequence of them
-        Of the variables, which all have unit variance.
+        The distribution of the variables, which all have unit variance.
     correlation : float, sequence of float or square matrix, optional
         Variables i and j correlate as ``correlation ** abs(i - j)``, or as the matrix says.
     autocorrelation : float or sequence of float, optional
-        At lag one, of the variables and the noise. Both correlations are those of the normal variables from
-        which the others are made. If neither is given, five standard pairs are used; else the other is 0.
+        The lag-one autocorrelation of the variables and the noise. Both correlations refer to the normal
+        variables from which the other distributions are made. If neither is given, five standard pairs are
+        used. If only one is given, the other is 0.
     noise : float or sequence of float
         The share of the target's variance that is noise: 1 - R².
     coefficients : sequence of float

@@ -27,18 +27,21 @@ def without_replicates(labels: Labels) -> Labels:
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """How `fit` holds out rows, so that each is answered by a model that saw neither its time nor its place.
+    """Cross-validation for `fit`, in blocks of time, in groups of places, or in both.
+
+    Each row is predicted by a model that was trained on neither its time fold nor its spatial fold.
 
     Parameters
     ----------
     time : int or None
-        The number of folds in time. The record is cut into twice as many blocks, which are dealt back and
-        forth (0 1 2 3 4 4 3 2 1 0), so that every fold has the same mean date. None holds out places alone.
+        The number of folds in time. The record is cut into twice as many blocks, which are assigned in
+        mirrored order (0 1 2 3 4 4 3 2 1 0), so that every fold has the same mean date. With None, only
+        places are held out.
     space : int or DataArray, optional
-        A number of compact groups of cells, or a label for each cell. It needs a pooled or regional model.
+        The number of compact groups of cells, or a label for each cell. It needs a pooled or regional model.
     contiguous : bool
-        Give each fold one block of time instead. Late times are then explained by a model of earlier ones,
-        so a response that grows will seem to shrink.
+        Give each fold a single block of time instead. The last years are then explained by a model of the
+        earlier ones, so a response that strengthens will appear to weaken.
     """
 
     time: int | None = 5

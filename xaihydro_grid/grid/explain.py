@@ -36,35 +36,36 @@ def explain(
 ) -> xr.Dataset:
     """Run methods on every cell, in one pass over the data.
 
-    The result does not depend on chunks, workers, the order of dimensions, or the other cells and methods.
+    A cell's results do not depend on chunks, workers, the order of dimensions, or the other methods.
 
     Parameters
     ----------
     model : Model, anything that `wrap` takes, or None
-        None serves the measures that need no model.
+        The model to explain. Use None for the importance measures that need no model.
     X : DataArray
-        Predictors, with a ``feature`` dimension. Every dimension but that and time is a cell dimension.
+        The predictors, with a ``feature`` dimension and a time dimension. All others are cell dimensions.
     y : DataArray, optional
-        The target. Cells where it is empty are not explained.
+        The target. Cells where it is entirely missing are not explained.
     methods : list of Method
-    where : boolean DataArray, or a tuple of them that must all hold
-        The cells, or times and cells, to explain. Backgrounds still come from the whole record.
+        The methods to run, such as ``[xg.SHAP(), xg.ALE()]``.
+    where : boolean DataArray, or a tuple of them that must all be true
+        The cells or times to explain. Backgrounds still come from the whole record.
     per : "cell", "grid" or DataArray of labels
-        Take the statistics (ALE, PDP, importance and skill) over all the rows of the grid or of each region,
-        so that static features get curves and importance too. Values for each row stay in their cells.
+        Compute ALE, PDP, importance and skill over the rows of each cell, of the grid or of each region.
+        The last two give static features curves and importance too. Per-row values are not affected.
     missing : {"skip", "model"}
-        Leave rows with a missing predictor NaN, or hand them to a model that routes NaN itself.
+        Whether rows with a missing predictor give NaN, or are passed to a model that can handle NaN.
     min_samples : int
-        Cells with fewer rows get no statistics over time.
+        Cells with fewer rows than this get no statistics over time.
     dim : str, optional
-        The time dimension, where metadata does not tell it.
+        The time dimension, if the metadata do not identify it.
     rng : int or Generator, optional
-        Reduced to one seed, which the cube records.
+        The source of randomness. It is reduced to one seed, which the cube records.
 
     Returns
     -------
     Dataset
-        The methods' variables and each cell's ``status``. It is lazy if any input is.
+        The cube, with the methods' variables and each cell's ``status``. It is lazy if any input is.
     """
     methods = list(methods) if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]  # type: ignore[list-item]
     if not methods:

@@ -47,48 +47,52 @@ def fit(
     dim: Hashable | None = None,
     rng: Any = None,
 ) -> Model:
-    """Fit an estimator to each cell, to each region, or to all cells pooled. Lazy if X or y is.
+    """Fit an estimator to each cell, to each region, or to all cells pooled.
 
-    Searches and early stops inside the estimator validate on blocks of time, unless given a splitter.
+    The fit is cross-validated in blocks of time. Searches and early stopping inside the estimator also
+    validate on blocks of time, unless they have a splitter of their own.
 
     Parameters
     ----------
     estimator : object with ``fit`` and ``predict``
-        It is copied, and left as it is.
+        An unfitted estimator, such as ``xg.RandomForest()``. It is copied, and never modified.
     X, y : DataArray
-        Predictors, with a ``feature`` dimension, and the target.
+        The predictors, with a ``feature`` dimension, and the target.
     per : "cell", "grid" or DataArray of labels
-        One model for each cell, for all, or for each region.
+        Whether to fit one model for each cell, one for the whole grid, or one for each region.
     neighbours : int
-        A cell's model trains on the cells up to this many steps away too: 1 is 3 × 3. It explains its own.
+        Also train each cell's model on the cells up to this many grid steps away, so that 1 means 3 × 3
+        cells. The model still explains only its own cell.
     window : int, optional
-        One model for each run of this many calendar years, from the first. Each answers for its own times.
+        Fit a separate model to each period of this many calendar years, counted from the first year.
     cv : int, Folds or None
         A number is short for ``Folds(time=cv)``. Each training time is then predicted and explained by the
-        fold that did not see it, and any other time by the folds' mean. None fits once, on everything.
+        fold that did not see it, and any other time by the folds' mean. None fits one model to all rows.
     gap : int, optional
-        The time steps that training leaves out beside a block. By default the longest lag, and at least one.
+        The number of time steps that are left out of training on each side of a held-out block. The default
+        is the longest lag or rolling window, and at least one.
     bootstrap : int, optional
-        This many refits on resampled blocks of the training times, along a new dimension ``replicate``.
+        The number of refits on resampled blocks of time. Results gain a ``replicate`` dimension.
     weights : DataArray, optional
-        The weight of each cell, time or row in training, such as area. Only their ratios matter.
+        The training weight of each cell, time or row, such as its area. Only the ratios matter.
     standardize : bool
-        Give standardised features to a bare scikit-learn estimator that depends on their scale: a linear,
-        kernel, neighbour or network model. Pipelines get the values as they are.
+        Standardise the features for a linear, kernel, nearest-neighbour or neural network model of
+        scikit-learn. This does not apply to an estimator inside a pipeline.
     target_class : optional
-        The class that a classifier predicts. It may be left out for a target of 0 and 1.
+        The class whose probability a classifier predicts. It can be omitted if the target is 0 or 1.
     missing : {"skip", "model"}
-        Leave out rows with a missing predictor, or hand them to an estimator that routes NaN.
+        Whether rows with a missing predictor are left out, or passed to an estimator that can handle NaN.
     min_samples : int
-        Cells with fewer rows get no model.
+        Cells with fewer rows than this get no model.
     dim : str, optional
-        The time dimension, where metadata does not tell it.
+        The time dimension, if the metadata do not identify it.
     rng : int or Generator, optional
-        Seeds whatever is random inside the estimator, and has no seed of its own.
+        Seeds every random part of the estimator that has no seed of its own.
 
     Returns
     -------
     Model
+        If ``X`` or ``y`` is lazy, the fit runs only when a result is computed.
     """
     if isinstance(estimator, type) or not (
         hasattr(estimator, "fit") and "predict" in dir(type(estimator)) + dir(estimator)

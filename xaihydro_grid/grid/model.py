@@ -25,13 +25,13 @@ class Model(ModelGrid):
     Attributes
     ----------
     features : tuple of str or None
-        The names that features are matched by. Without them they are matched by position.
+        The names by which features are matched. If None, they are matched by position.
     traits : Traits
         Its ``kind`` (trees, linear or black box) and its ``link``.
     units : str
         The units of its predictions.
     provenance : dict
-        What cubes record of it.
+        The description of the model that is stored in each cube.
     """
 
     @property

@@ -96,7 +96,7 @@ def predictors(
         ``{"radiation": ["rsds", "rlds"]}`` makes those variables, with their lags and windows, one driver.
         Any other variable is a driver by itself.
     dim : str, optional
-        The time dimension, where metadata does not tell it.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------
@@ -174,11 +174,11 @@ def anomalies(
     baseline: slice | None = None,
     dim: Hashable | None = None,
 ) -> xr.DataArray:
-    """A variable, such as the target, less its seasonal cycle or its trend.
+    """Remove the seasonal cycle or the linear trend from a variable, such as the target.
 
-    The cycle is each cell's mean for the calendar month, or for daily and finer data its mean over the 31
-    days around the date, at that hour. Where those days are known on one side only, as in a
-    record of springs, it is read from a line through them. A trend is fitted together with it.
+    The cycle is each cell's mean for the calendar month. For daily and finer data, it is the mean over the
+    31 days around the date, at the same hour. If those days have data on only one side, as at the start of
+    a masked season, a line through them is used instead. A trend is fitted jointly with the cycle.
 
     Parameters
     ----------
@@ -189,7 +189,7 @@ def anomalies(
         The period whose cycle is removed, such as ``slice("1991", "2020")``. By default the whole record.
         A trend is always that of the whole record.
     dim : str, optional
-        The time dimension, where metadata does not tell it.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

@@ -31,30 +31,33 @@ def wrap(
     feature_units: Mapping[str, str] | None = None,
     missing_value: float | None = None,
 ) -> Model:
-    """Take a fitted model, as it is now: refitting it, or changing what it refers to, changes nothing here.
+    """Prepare a model that you have already trained for `explain`.
 
-    Trees and linear models, alone or behind scalers, are read into arrays and checked against their own
-    ``predict``. Everything else, and any that fails the check, is explained as a black box.
+    The model is copied, so refitting it later, or changing the variables that it reads, has no effect.
+    Trees and linear models, also after scalers, are converted to arrays and checked against their own
+    ``predict``. Any other model, or one that fails this check, is explained as a black box.
 
     Parameters
     ----------
     model : estimator, booster, pipeline, PyTorch module, object with ``predict``, or function
+        The trained model.
     memory : int, optional
-        For a function or PyTorch module of ``(batch, time, feature)`` arrays. If it returns
-        ``(batch, time)``, it is run along the record, and this many steps are warm-up, at the start and
-        after each gap. If it returns ``(batch,)``, it is run on each window of this many steps.
+        The number of time steps that a function or PyTorch module of ``(batch, time, feature)`` arrays
+        remembers. If it returns ``(batch, time)``, it is run along the record, and this many steps are
+        warm-up, at the start and after each gap. If it returns ``(batch,)``, it is run on each window of
+        this many steps.
     features : list of str, optional
-        The names of its columns, in order, if it was not trained on named ones.
+        The names of the model's columns, in order, if it was trained without names.
     target_class : optional
-        The class of a classifier to explain. With two classes, the second by default.
+        The class of a classifier to explain. With two classes, the default is the second.
     output : int, optional
-        Which of a regressor's several outputs to explain.
+        The index of the output to explain, for a regressor that has several.
     units : str, optional
-        The units of its predictions, if no target will tell them.
+        The units of the predictions. By default they are taken from the target.
     feature_units : dict, optional
-        The units that it was trained on, by feature. Other units are then refused.
+        The units in which each feature was trained. Data in other units are then refused.
     missing_value : float, optional
-        The value that an XGBoost booster was told means missing; a booster does not keep it.
+        The value that marked missing data when an XGBoost booster was trained, which it does not store.
 
     Returns
     -------

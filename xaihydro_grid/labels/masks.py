@@ -34,7 +34,7 @@ def on_labels(
     what, of : str
         The names of the two in errors.
     dim : str, optional
-        The time dimension, where metadata does not tell it.
+        The time dimension, if the metadata do not identify it.
     absent : optional
         The value at times that the field lacks, such as False for a mask. By default they are refused.
     static : bool

@@ -28,16 +28,17 @@ class Output:
     Parameters
     ----------
     name, long_name, units : str
+        The variable's name, and its CF attributes.
     dims : tuple of str
         Its dimensions within one cell: ``"time"`` (first, if at all), ``"feature"`` and any of ``axes``.
     axes : mapping
-        The labels of each dimension that the method brings itself.
+        The labels of each new dimension that the method adds.
     attrs : mapping
-        More attributes: strings and finite numbers.
+        Further attributes, which must be strings or finite numbers.
     role : {"amount", "attribution", "curve", "error", "p-value", "order"}
         What kind of number it is. Analyses average only amounts and attributions.
     of_record : bool
-        A statistic of each cell's whole record, which is kept however few rows ``where`` chose.
+        Whether it is a statistic of the whole record, which is kept however few rows ``where`` selects.
     """
 
     name: str
@@ -62,21 +63,21 @@ class Output:
 class Method(ABC):
     """The base of every method. Subclass it as a frozen dataclass whose fields are the options.
 
-    A method with any output that lacks ``"time"`` is a statistic over time, so it is never called on
-    short cells or on those with a constant target.
+    If any output lacks the ``"time"`` dimension, the method counts as a statistic over time. It is then not
+    called on cells that have too few rows or a constant target.
 
     Parameters
     ----------
     name : str, optional
-        Renames its variables, so that a cube can hold a method twice. The first variable takes the name,
-        and the others begin with it: ``seasonal``, ``seasonal_base`` and ``seasonal_prediction``.
+        Renames the method's variables, so that a cube can hold it twice. The first variable takes this name,
+        and the others take it as a prefix: ``seasonal``, ``seasonal_base`` and ``seasonal_prediction``.
     """
 
     name: str | None = field(default=None, kw_only=True)
 
     @property
     def new_name(self) -> str | None:
-        """``name``, unless a subclass has an option of its own that is so called."""
+        """The value of ``name``, or None if a subclass defines ``name`` as an option of its own."""
         return self.name if self.__dataclass_fields__["name"] is Method.__dataclass_fields__["name"] else None
 
     @abstractmethod
@@ -102,7 +103,7 @@ class Method(ABC):
 
     @property
     def handles_memory(self) -> bool:
-        """Whether it serves a model with memory, which predicts only from ``Cell.history``."""
+        """Whether it supports a model with memory, which predicts only from ``Cell.history``."""
         return not self.needs_model
 
     @property
@@ -111,7 +112,7 @@ class Method(ABC):
         return None
 
     def without_reference(self, n_rows: int) -> "Method":
-        """The method less its DataArray, which the engine brings cell by cell."""
+        """A copy without its background DataArray, whose rows the engine supplies for each cell."""
         return self
 
     def many(self, cells: Sequence[Cell]) -> Iterator[Result]:

@@ -17,8 +17,8 @@ from .cell import Cell, Setup
 class BestParameters(Method):
     """What a search, such as ``GridSearchCV``, chose in each cell of a model from `fit`.
 
-    Gives ``best_<parameter>``: the commonest choice among the cell's folds, or the median of a parameter that
-    is drawn from a distribution. Choices that are not all numbers come as classes, which maps name.
+    Gives ``best_<parameter>``, the most frequent choice among the cell's folds. A parameter that was drawn
+    from a distribution gets its median instead. Choices that are not all numbers are stored as categories.
     """
 
     def outputs(self, setup: Setup) -> list[Output]:

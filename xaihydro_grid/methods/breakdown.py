@@ -27,7 +27,7 @@ class BreakDown(BackgroundMethod):
     Parameters
     ----------
     order : sequence of str, optional
-        The features to fix first. The rest follow by the size of their lone effects, row by row.
+        The features to fix first. The rest are sorted, for each row, by their individual effects.
     background, background_size
         As for `SHAP`, except ``"tree_path"``.
 

@@ -136,7 +136,7 @@ class Cell:
         return [groups for groups in found if groups.any()]
 
     def only(self, keep: Array) -> "Cell":
-        """With some of the rows of ``X``."""
+        """A copy of the cell with only the selected rows of ``X``."""
 
         def narrowed(models: Any) -> Any:
             return replace(models, owners=models.owners[keep]) if isinstance(models, Joined) else models
@@ -159,7 +159,7 @@ class Cell:
     def each_model(
         self, compute: Callable[[Predictor, Array], PerRow], fitted: Fitted | Joined | None = None
     ) -> PerRow:
-        """Call ``compute(model, index)`` for the rows ``X[index]`` that each model answers for.
+        """Call ``compute(model, index)`` for the rows ``X[index]`` that each fold's model explains.
 
         The results, arrays over those rows or tuples of such arrays, are joined in row order.
         """
@@ -169,7 +169,7 @@ class Cell:
         return join_rows([compute(model, index) for model, index in parts], [index for _, index in parts])
 
     def models(self, fitted: Fitted | Joined | None = None) -> list[tuple[Predictor, Array]]:
-        """Each model, with the positions in ``X`` of the rows that it answers for."""
+        """Each model, with the positions in ``X`` of the rows that it explains."""
         fitted = fitted or self.fitted
         if fitted is None:
             raise ValueError("This method used the model, but declared needs_model = False.")

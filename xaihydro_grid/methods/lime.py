@@ -20,10 +20,10 @@ _SAMPLES_PER_FEATURE = 5
 class LIME(Method):
     """The slopes of a weighted linear fit to the model around each row.
 
-    Gives ``lime``, in the target's units per unit of the feature; ``lime_effect``, the same per standard
-    deviation, which compares across features; the fit's ``lime_r2``; and its effective sample size
-    ``lime_ess``. Samples stay inside the cell's observed range. For a class, the value is the effect of the
-    row's class against the cell's others. A constant or missing feature is held as it is and gets zero.
+    Gives ``lime``, in the target's units per unit of the feature, and ``lime_effect``, the same per standard
+    deviation, which can be compared across features. ``lime_r2`` and the effective sample size ``lime_ess``
+    describe the fit. Samples stay inside the cell's observed range. For a categorical feature, the value is
+    the effect of the row's class relative to the others. A constant or missing feature gets zero.
 
     Parameters
     ----------
@@ -31,11 +31,11 @@ class LIME(Method):
         σ in the weights exp(−d²/σ²), where d is the root mean square of the standardised differences.
         It is also the spread of the samples, in standard deviations.
     n_features : int, optional
-        Keep only so many features, selected by LASSO. The others get zero.
+        Keep only this many features, selected by LASSO. The others get zero.
     samples : int
-        The predictions for each row.
+        The number of samples around each row, each of which costs one prediction.
     categorical : sequence of str
-        Features that hold classes, besides those that the model reads so.
+        Features to treat as categorical, in addition to those that the model treats as such.
 
     References
     ----------

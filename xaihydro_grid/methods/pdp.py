@@ -31,7 +31,7 @@ class PDP(Method):
     Parameters
     ----------
     points : int
-        The most values per feature. Ties merge them, and NaN then pads the curve.
+        The maximum number of values for each feature. Tied quantiles are merged, and NaN pads the curve.
     features : sequence of str, optional
         Compute only these curves, and leave the others NaN.
     pair : (str, str), optional
@@ -39,7 +39,7 @@ class PDP(Method):
     ice : bool
         Also give ``ice``, every row's own curve.
     categorical : sequence of str
-        Features that hold classes, besides those that the model reads so. They get one value per class.
+        Features that get one value per class, in addition to those that the model treats as categorical.
 
     References
     ----------

@@ -16,10 +16,10 @@ METRICS = ("nse", "kge", "pbias", "rmse", "mae", "climatology_skill", "residual_
 class Residuals(Method):
     """What the model misses, and its skill in each cell. Out of fold, for a model from `fit`.
 
-    Gives ``residual`` (observed less predicted) and ``skill``, whose ``metric`` is ``nse``, ``kge``,
+    Gives ``residual`` (observed minus predicted) and ``skill``, whose ``metric`` is ``nse``, ``kge``,
     ``pbias`` (per cent; positive when the model is too high), ``rmse``, ``mae``, ``climatology_skill``
     (1 - MSE / the MSE of the calendar months' means) and ``residual_autocorrelation`` (at lag one).
-    If ``where`` chose among the times, ``skill`` is that on those, and ``record_skill`` that on all.
+    If ``where`` selects some of the times, ``skill`` refers to those, and ``record_skill`` to all of them.
     """
 
     @property

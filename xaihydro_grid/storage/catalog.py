@@ -217,7 +217,7 @@ class Catalog:
         return merge(self.fields(name), variables)
 
     def fields(self, name: str) -> Fields:
-        """A source's variables, each as a Dataset of its own, with its own times."""
+        """Open a source's variables as separate Datasets, without aligning their times."""
         require_known([name], self.sources, "source")
         try:
             return self.sources[name].fields(self.folder)

@@ -26,20 +26,20 @@ def save(
 ) -> None:
     """Compute a cube in one pass and write it, on dask's threads or on the active client.
 
-    Blocks collect in ``<path>.partial``, and nothing appears at ``path`` until the cube is whole.
+    Finished blocks are kept in ``<path>.partial``, and nothing appears at ``path`` until all are done.
 
     Parameters
     ----------
     cube : Dataset or named DataArray
         A result of `explain`, or anything derived from one.
     path : str or path
-        Ends in ``.zarr`` or ``.nc``. All the workers must see its folder, which is made if need be.
+        It must end in ``.zarr`` or ``.nc``. Its folder is created if needed, and all workers must see it.
     overwrite : bool
-        Replace an earlier cube, once the new one is whole. Nothing but a cube is ever replaced.
+        Replace an earlier cube once the new one is complete. Other kinds of file are never replaced.
     resume : bool
-        Keep the blocks of an interrupted run with the same data, model, options and seed. One of them is
-        computed again, to see that no code has changed.
-        A finished run is left as it is, and one that was never begun is begun.
+        Keep the finished blocks of an interrupted run with the same data, model, options and seed. One of
+        them is computed again, to check that the code has not changed. If the run is already complete,
+        nothing is done, and if there is no earlier run, a new one starts.
     progress : bool
         Show a progress bar on standard error.
 

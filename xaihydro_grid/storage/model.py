@@ -51,14 +51,14 @@ def save_model(
     progress: bool = False,
     trusted: Collection[str] = (),
 ) -> None:
-    """Keep a model, with its folds, features and units. A lazy fit runs now, one cell at a time.
+    """Save a model, with its folds, features and units. A lazy fit runs now, one cell at a time.
 
     Parameters
     ----------
     model : Model
         From `fit` or `wrap`. A plain function cannot be saved.
     path : str or path
-        The folder to make, a Zarr store, such as ``"forest.zarr"``.
+        The Zarr store to create, such as ``"forest.zarr"``.
     overwrite, resume, progress : bool
         As for `save`.
     trusted : list of str

@@ -53,8 +53,9 @@ def open_dataset(
 ) -> xr.Dataset:
     """Open files lazily as one Dataset, as the catalog and the job file do.
 
-    Times lie in the periods that their bounds give, values outside a valid range are missing, positions are
-    in degrees, and stated areas are a coordinate. A variable with one time step beside longer ones is static.
+    The CF conventions are applied. Timestamps are moved inside their bounds, values outside a valid range
+    become NaN, positions are in degrees, and cell areas become a coordinate. A variable with a single time
+    step is treated as static if the others have more.
 
     Parameters
     ----------
