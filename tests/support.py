@@ -6,9 +6,22 @@ from math import factorial
 import numpy as np
 import pandas as pd
 import xarray as xr
+from distributed import LocalCluster
 from scipy import signal
 
 import xaihydro_grid as xg
+
+
+def local_cluster(**options):
+    """Everything listens on free ports of this machine alone, also the scheduler's health checks."""
+    anywhere = "127.0.0.1:0"
+    return LocalCluster(
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=anywhere,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": anywhere},
+        **options,
+    )
 
 
 def names(count):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import dask
-import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +13,7 @@ import xarray as xr
 import yaml
 from click.testing import CliRunner
 from sklearn.linear_model import LinearRegression, Ridge
+from support import local_cluster
 
 import xaihydro_grid as xg
 from xaihydro_grid.cli import main
@@ -177,7 +177,7 @@ def test_paths_are_relative_to_the_job(data, tmp_path, monkeypatch):
         ({"target": "__import__('os')"}, "Unknown variable"),
         ({"target": None}, "needs a target"),
         ({"model": "none"}, "SHAP needs a model"),
-        ({"model": "RandomForest"}, "Did you mean 'RandomForestRegressor'"),
+        ({"model": "RandomForestRegresor"}, "Did you mean 'RandomForestRegressor'"),
         ({"model": "{estimator: os.system}"}, "Unknown estimator"),
         ({"model": "{estimater: Ridge}"}, "Did you mean 'estimator'"),
         ({"model": "{estimator: Ridge, cvs: 3}"}, "model: Unknown key 'cvs'. Did you mean 'cv'"),
@@ -398,12 +398,7 @@ def test_a_missing_extra_says_what_to_install(library, model, tmp_path, monkeypa
 def test_clusters_give_the_same_cube():
     expected = run()
     xr.testing.assert_identical(run("--workers", "2", output="workers.nc"), expected)
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **options) as cluster:
+    with local_cluster(n_workers=1, processes=False, protocol="tcp") as cluster:
         xr.testing.assert_identical(
             run("--scheduler", cluster.scheduler_address, output="joined.nc"), expected
         )

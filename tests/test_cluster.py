@@ -12,10 +12,11 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from storage_cubes import BLOCKS, calls, gated_job, make_cube, wait_for
+from support import local_cluster
 
 import xaihydro_grid as xg
 from xaihydro_grid.storage.progress import progress
@@ -25,9 +26,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **options) as cluster:
+    with local_cluster(n_workers=2, threads_per_worker=1) as cluster:
         yield cluster
 
 

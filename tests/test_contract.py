@@ -7,10 +7,10 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import Ridge
-from support import grid
+from support import grid, local_cluster
 
 import xaihydro_grid as xg
 from xaihydro_grid.grid import rechunk, tiling
@@ -164,7 +164,7 @@ def test_files_round_trip(cube, suffix, tmp_path):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with local_cluster(n_workers=2, threads_per_worker=1) as cluster:
         yield cluster
 
 

@@ -21,7 +21,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from support import grid
+from support import grid, local_cluster
 
 import xaihydro_grid as xg
 from xaihydro_grid.grid import rechunk
@@ -358,7 +358,7 @@ def test_a_run_on_threads_is_the_same_run_on_a_cluster(tmp_path, monkeypatch):
 
     run()
     written = (tmp_path / "cube.zarr" / "zarr.json").stat().st_mtime_ns
-    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+    with local_cluster(n_workers=1) as cluster, Client(cluster):
         run()
     assert (tmp_path / "cube.zarr" / "zarr.json").stat().st_mtime_ns == written
 

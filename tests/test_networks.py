@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from distributed import Client
 from forcings import MEMORY, WEIGHTS, forcings, linear
+from support import local_cluster
 
 import xaihydro_grid as xg
 
@@ -122,7 +123,7 @@ def test_a_cluster_gives_the_same_and_a_run_is_resumed(tmp_path):
         methods = [xg.SHAP(nsim=4), xg.IntegratedGradients()]
         return xg.explain(xg.wrap(LSTM(), memory=MEMORY), data, methods=methods, where=SOME, rng=0)
 
-    with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
+    with local_cluster(n_workers=1, threads_per_worker=2) as cluster, Client(cluster):
         xg.save(cube(X.chunk(cell=1)), tmp_path / "cube.zarr")
     xg.save(cube(X.chunk(cell=1)), tmp_path / "cube.zarr", resume=True)
     saved = xg.open_cube(tmp_path / "cube.zarr")
