@@ -60,13 +60,10 @@ def test_linear_gaussian_data_match_the_closed_form(options, groups, allowed):
     assert relative_error(cube.shap.values, expected) < 0.05
 
 
-def test_marginals_do_not_matter():
-    def skewed(rows):
-        return np.log(rows) @ SLOPES
-
-    np.testing.assert_allclose(
-        shap(skewed, np.exp(ROWS[:400])).shap, shap(lambda rows: rows @ SLOPES, ROWS[:400]).shap, atol=0.25
-    )
+def test_skewed_features_depend_on_each_other_by_their_ranks():
+    skewed = shap(lambda rows: np.log(rows) @ SLOPES, np.exp(ROWS)).shap.values
+    expected = closed_form(ROWS, [[0], [1], [2], [3]], list(permutations(range(4))))
+    assert relative_error(skewed, expected) < 0.06  # ranks are noisier than normal values
 
 
 def test_warming_that_acts_through_the_soil_is_credited_to_warming():

@@ -101,7 +101,7 @@ def _walk(
                     for k in range(n_present, n_features):
                         column = order[k]
                         value = partners[walk, column]
-                        if not np.isnan(value):
+                        if shift[k] != 0 and not np.isnan(value):
                             latent = partner_latent[walk, column] + shift[k]
                             value = value_at(latent, table, column)
                         out[r, walk, twin, step, column] = value
