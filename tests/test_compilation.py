@@ -1,14 +1,20 @@
 """Compiled kernels are cached safely, and work where nothing can be cached."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
+from numba.core.compiler import Compiler
 
 import xaihydro_grid
+from xaihydro_grid import private
+from xaihydro_grid.kernels import jit, rows
 
 SCRIPT = """
 import sys
@@ -60,3 +66,17 @@ def test_a_read_only_install(install):
     blocked.touch()
     assert run_together(install, "f4", XDG_CACHE_HOME=str(blocked), HOME=str(blocked)) == ["1 0"]
     assert not list(install.rglob("*.nbi"))
+
+
+def test_an_unknown_numba_compiles_in_its_own_way(monkeypatch):
+    monkeypatch.setattr(private, "_LAST_KNOWN_NUMBA", (0, 1))
+    assert private.inlining_compiler.__wrapped__() is Compiler
+
+
+def test_a_long_compilation_is_announced_once_and_leaves_the_collector_on(monkeypatch, caplog):
+    monkeypatch.setattr(jit, "_PATIENCE", 0)
+    monkeypatch.setattr(jit._COMPILATIONS, "has_spoken", False)
+    for dtype in ("f4", "f8"):
+        numba.njit(rows.varies.py_func)(np.zeros(2, dtype))
+    assert caplog.text.count("Compiling") == 1
+    assert gc.isenabled()

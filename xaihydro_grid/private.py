@@ -9,6 +9,8 @@ from typing import Any
 import locket
 
 _CHANGED = (ImportError, AttributeError, KeyError, TypeError)
+#: The newest version on which the tests have passed with `inlining_compiler`.
+_LAST_KNOWN_NUMBA = (0, 68)
 
 
 def cache_safely(compiled: Any, sources: bytes) -> None:
@@ -33,6 +35,46 @@ def cache_safely(compiled: Any, sources: bytes) -> None:
         store._index_key = lambda *args: (key(store, *args), sources)
         store._load_overload, store._save_overload = locked(load), locked(save)
         compiled._cache = store
+
+
+@cache
+def inlining_compiler() -> Any:
+    """numba's compiler, for kernels that are only ever inlined.
+
+    By itself numba optimises each one and makes machine code of it, and does both again in every caller up
+    the chain. Here that is left to the outermost kernel, which saves a quarter of the time.
+    """
+    import numba
+    from numba.core.compiler import Compiler
+
+    if numba.version_info.short > _LAST_KNOWN_NUMBA:  # a change inside it could crash, and not raise
+        return Compiler
+    from llvmlite.binding import parse_assembly
+    from numba.core.codegen import JITCodeLibrary
+
+    class Library(JITCodeLibrary):
+        _final_module: Any
+
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            # numba still writes to the function's environment, so that much must exist.
+            code = self._final_module
+            names = [each.name for each in code.global_variables if "NumbaEnv" in each.name]
+            self._final_module = parse_assembly("".join(f'@"{n}" = common global ptr null\n' for n in names))
+            super()._finalize_final_module()
+            self._final_module = code
+
+    class Inlining(Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = Library(self.state.targetctx.codegen(), function.__qualname__)
+            return super().compile_extra(function)
+
+    return Inlining
 
 
 def compiles_for(context: Any, feature: str) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, int64, kernel
 
 
 @kernel
@@ -51,13 +51,13 @@ def upper_edges(rows: Array, edges: Array, is_class: Array) -> Array:
     The lowest of several amounts belongs to the first bin, so it gets 1.
     """
     result = np.zeros(rows.shape, np.int32)
-    least = (~is_class & ~np.isnan(edges[:, 1])).astype(np.int64)
     for r in range(len(rows)):
         for feature in range(rows.shape[1]):
             count = 0
             for k in range(edges.shape[1]):
                 count += edges[feature, k] < rows[r, feature]
-            result[r, feature] = max(count, 0 if np.isnan(rows[r, feature]) else least[feature])
+            is_amount = not (is_class[feature] | np.isnan(edges[feature, 1]) | np.isnan(rows[r, feature]))
+            result[r, feature] = max(count, int64(is_amount))
     return result
 
 

@@ -1,5 +1,6 @@
 """The one way that kernels are compiled and cached."""
 
+import gc
 import hashlib
 import logging
 import time
@@ -12,7 +13,7 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
-from ..private import cache_safely
+from ..private import cache_safely, inlining_compiler
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,16 +28,21 @@ _PATIENCE = 1.0
 
 
 class _Compilations(event.Listener):
-    """Says once that our kernels are being compiled. numba compiles in one thread at a time."""
+    """Says once that our kernels are being compiled. numba compiles in one thread at a time.
+
+    It also pauses the garbage collector, whose searches would take a tenth of the time.
+    """
 
     def __init__(self) -> None:
         self.depth, self.seconds, self.started, self.has_spoken = 0, 0.0, 0.0, False
+        self.was_collecting = False
 
     def on_start(self, happening: Any) -> None:
         if not self.depth:
             if not str(happening.data["dispatcher"].py_func.__module__).startswith("xaihydro_grid."):
                 return
-            self.started = time.monotonic()
+            self.started, self.was_collecting = time.monotonic(), gc.isenabled()
+            gc.disable()
         self.depth += 1
         if not self.has_spoken and self.seconds + time.monotonic() - self.started >= _PATIENCE:
             self.has_spoken = True
@@ -48,10 +54,13 @@ class _Compilations(event.Listener):
     def on_end(self, happening: Any) -> None:
         if self.depth == 1:
             self.seconds += time.monotonic() - self.started
+            if self.was_collecting:
+                gc.enable()
         self.depth = max(self.depth - 1, 0)
 
 
-event.register("numba:compile", _Compilations())
+_COMPILATIONS = _Compilations()
+event.register("numba:compile", _COMPILATIONS)
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
@@ -70,6 +79,8 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler()
 #: For hot kernels that allocate nothing, and that only other kernels call. They skip numba's atomic counts
 #: of references to arrays, and are inlined, as a call passes every field of every array.
-inner_kernel = _compiler(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+inner_kernel = _compiler(
+    _nrt=False, forceinline=True, no_cpython_wrapper=True, pipeline_class=inlining_compiler()
+)
 #: For kernels whose sums may be reordered, so that they vectorise. NaN keeps its meaning.
 summing_kernel = _compiler(fastmath={"reassoc", "contract"})

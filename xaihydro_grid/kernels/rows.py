@@ -1,5 +1,10 @@
 """Sorting a block's rows into those that can be used and those that cannot."""
 
+import math
+from functools import cache
+from typing import Any, cast
+
+import numba
 import numpy as np
 
 from .intrinsics import copy_row, prefetch
@@ -16,7 +21,7 @@ FILLS = _CUSTOMARY_FILLS + _HUGE_FILLS
 _TILE_CELLS, _TILE_TIMES = 32, 16
 
 
-@kernel
+@inner_kernel
 def _is_fill(series: Array, lowest: float) -> bool:
     """Whether a series' lowest value is a customary fill value that stands apart from its data."""
     for fill in _CUSTOMARY_FILLS:
@@ -28,7 +33,7 @@ def _is_fill(series: Array, lowest: float) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def _is_huge_fill(series: Array, extreme: float) -> bool:
     """Whether a series' extreme is absurd, or huge and far beyond its data."""
     if abs(extreme) < HUGE or abs(extreme) >= _ABSURD:
@@ -60,7 +65,7 @@ def find_fill_value(values: Array) -> tuple[int, float]:
     return -1, 0.0
 
 
-@kernel
+@inner_kernel
 def _is_plain(values: Array) -> bool:
     """Whether all are numbers that no fill value could be."""
     low, high, count = values.dtype.type(max(_CUSTOMARY_FILLS)), values.dtype.type(HUGE), np.uint32(0)
@@ -69,7 +74,7 @@ def _is_plain(values: Array) -> bool:
     return count == len(values)
 
 
-@kernel
+@inner_kernel
 def _pack(rows: Array, keep_partial: bool, usable: Array) -> bool:
     """Move one cell's usable rows to the front, and tell whether any value could be a fill value."""
     count, suspect = 0, False
@@ -105,24 +110,39 @@ def _copy_cells(values: Array, cells: Array, rows: Array) -> None:
                         rows[place] = values[place]
 
 
-@kernel
 def usable_rows(values: Array, wanted: Array, keep_partial: bool, rows: Array) -> tuple[Array, bool]:
     """Find the (cell, time, feature) rows that have every feature, or with ``keep_partial`` any.
 
     They are copied to the front of each cell's ``rows``. Returns which times they are, and whether any value
     could be a fill value. Infinite values become NaN. Cells that are not ``wanted`` get no rows.
     """
-    usable = np.zeros(values.shape[:2], np.bool_)
-    cells, suspect = np.flatnonzero(wanted), False
+    usable, flat = np.zeros(values.shape[:2], bool), rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    gather = _gatherer(values.dtype)
+    return usable, gather(values, np.flatnonzero(wanted), keep_partial, rows, flat, usable)
+
+
+@cache
+def _gatherer(dtype: np.dtype) -> Any:
+    """One compilation for values of any layout, writable or not, where numba would make six."""
+    kind, flag, dispatcher = numba.from_dtype(dtype), numba.boolean, cast(Any, _gather)
+    values = numba.types.Array(kind, 3, "A", readonly=True)
+    return dispatcher.compile((values, numba.intp[::1], flag, kind[:, :, ::1], kind[:, ::1], flag[:, ::1]))
+
+
+@kernel
+def _gather(values: Array, cells: Array, keep_partial: bool, rows: Array, flat: Array, usable: Array) -> bool:
+    """``flat`` is a view of ``rows``, as (cell, value)."""
+    suspect = False
     for start in range(0, len(cells), _TILE_CELLS):
         neighbours = cells[start : start + _TILE_CELLS]
         _copy_cells(values, neighbours, rows)
         for cell in neighbours:
-            if _is_plain(rows[cell].ravel()):
-                usable[cell] = True
+            if _is_plain(flat[cell]):
+                for time in range(usable.shape[1]):
+                    usable[cell, time] = True
             else:
                 suspect |= _pack(rows[cell], keep_partial, usable[cell])
-    return usable, suspect
+    return suspect
 
 
 @kernel
