@@ -12,8 +12,10 @@ from support import samples, series, table
 import xaihydro_grid as xg
 
 X, Y = table(300, 5)
-# shap compares in float32, and would subsample a background of more than 100 rows.
-X = X.astype(np.float32).astype(float)
+# shap 0.51 rounds thresholds to float32, which can move a row to the other side of a split. These values
+# and their midpoints are exact in float32.
+X = (X * 1024).round() / 1024
+# shap would subsample a background of more than 100 rows.
 ROWS, BACKGROUND = X[:40], X[200:260]
 
 each_tree_model = pytest.mark.parametrize(

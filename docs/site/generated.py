@@ -53,7 +53,7 @@ def link_public_names(app: Sphinx, document: nodes.document) -> None:
 
 
 class Gallery(SphinxDirective):
-    """A card for each notebook, with its title and its last stored figure."""
+    """A card for each notebook, with its title and its most detailed stored figure."""
 
     def run(self) -> list[nodes.Node]:
         cards = nodes.container(classes=["gallery"])
@@ -61,7 +61,7 @@ class Gallery(SphinxDirective):
             self.env.note_dependency(path)
             cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
             shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
-            figure = [data["image/png"] for data in shown if "image/png" in data][-1].strip()
+            figure = max((data.get("image/png", "") for data in shown), key=len).strip()
             title = cells[0]["source"][0].strip("# \n")
             link = addnodes.pending_xref(
                 "", refdomain="std", reftype="doc", reftarget=f"/notebooks/{path.stem}", refexplicit=True
