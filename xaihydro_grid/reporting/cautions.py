@@ -65,6 +65,6 @@ def static(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
         yield Finding(
             "Static predictors",
             f"{listing(names)} never {'changes' if len(names) == 1 else 'change'} within a cell, so "
-            "nothing in time can show an effect, and a zero here is no verdict. To ask what differs between "
+            "a cell's own record can neither show nor rule out an effect. To ask what differs between "
             'places, fit one model to many cells and use explain(per="grid") or SHAP(background="global").',
         )

@@ -71,7 +71,8 @@ class Leaders:
             where = "Here" if atlas.single else f"In {atlas.share(~self.named, known)} of {atlas.scope}"
             text = (
                 f"{where}, the driver with the largest {self.measure} is not clearly the one that explains "
-                f"the most of {target}. Fitted noise has a size too, above all in a driver with many lags."
+                f"the most variance of {target}. Fitted noise can make attributions large, especially in a "
+                "driver with many lags."
             )
             if self.by_skill.notnull().any():
                 text += f" The leader by skill is {self._ranking(self.by_skill)}."
@@ -94,9 +95,7 @@ class Leaders:
         mapped = dominant_driver(atlas.flat(maps["share"]))
         caption = f"The dominant driver has the largest {self.measure}"
         if not self.unchecked:
-            caption += (
-                f", and explains the most of {self.study.target}; where none does both, it is undecided"
-            )
+            caption += ", and explains the most variance; where none does both, the cell is undecided"
         yield Gallery(f"{caption}.", atlas.map(self.where_named(mapped), "Dominant driver"), leads=True)
         if not self.unchecked and self.digest.any_skill and (self.by_size.notnull() & ~self.named).any():
             by_skill = dominant_driver(atlas.flat(maps["clearly_explains"]))
