@@ -44,6 +44,7 @@ class Model(ModelGrid):
         Parameters
         ----------
         X : DataArray
+            The predictors, with a ``feature`` dimension.
         missing, dim
             As for `explain`.
 

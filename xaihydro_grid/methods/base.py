@@ -90,10 +90,12 @@ class Method(ABC):
 
     @property
     def needs_model(self) -> bool:
+        """Whether it uses the model. True by default."""
         return True
 
     @property
     def needs_target(self) -> bool:
+        """Whether it uses the target, and so gets only the rows that have one. False by default."""
         return False
 
     @property
@@ -108,7 +110,7 @@ class Method(ABC):
 
     @property
     def needs_reference(self) -> Any:
-        """What fills ``Cell.reference``: a DataArray of rows, a `GridSample`, or None."""
+        """The source of ``Cell.reference``, which is a DataArray of rows, a `GridSample`, or None."""
         return None
 
     def without_reference(self, n_rows: int) -> "Method":

@@ -24,15 +24,17 @@ JACKKNIFE_GROUPS = 10
 class Setup:
     """The facts of one ``explain`` call that are known before any cell is computed."""
 
+    #: The names of the features, in the order of the columns of ``Cell.X``.
     features: tuple[str, ...]
     #: The variable that each feature was made from.
     drivers: tuple[str, ...]
+    #: The units of each feature, or "" if unknown.
     feature_units: tuple[str, ...]
     #: The columns that hold classes rather than amounts.
     categorical: tuple[int, ...]
     #: The units of the model's predictions; "1" for a probability, "" if unknown.
     target_units: str
-    #: None when there is no model.
+    #: The model's kind and link, or None when there is no model.
     model: Traits | None
     #: Each time's count of time steps since the first, so that gaps show.
     steps: Array
@@ -93,6 +95,7 @@ class Pooled(NamedTuple):
 class Cell:
     """One cell, as one method sees it. Its arrays are shared, so leave them unchanged."""
 
+    #: The facts that all cells share.
     setup: Setup
     #: The rows to explain, as (row, feature), in time order.
     X: Array
@@ -109,15 +112,15 @@ class Cell:
     #: The background rows, where they come from outside the cell's record, and whether all cells share them.
     reference: Array | None = None
     reference_is_shared: bool = False
-    #: For methods that ask: the model refitted with each feature in turn shuffled.
+    #: The model refitted with each feature shuffled in turn, for methods that set ``needs_relearned``.
     relearned: Sequence[Fitted | Joined] = ()
-    #: Where the rows of several cells were joined into one: how many the first one gave.
+    #: The number of rows from the first cell, if the rows of several cells were joined into one.
     rows_per_cell: int | None = None
     #: For ``explain(per=)``, where X holds a region's cells in turn, and the record a sample of them.
     pooled: Pooled | None = None
     #: The target of the record's rows, which may have gaps.
     record_y: Array | None = None
-    #: For a model with memory: the cell's rows with their warm-up, and those of the reference with its times.
+    #: For a model with memory, the cell's rows with their warm-up. The next two are those of the background.
     history: History | None = None
     reference_history: History | None = None
     reference_times: Any = None
@@ -181,6 +184,7 @@ class Cell:
 
     @cached_property
     def prediction(self) -> Array:
+        """The predictions for ``X``, each from the fold that explains its row."""
         return self.history.predict(self.history.at(self.times)) if self.history else self.predict(self.X)
 
     def predict_replaced(self, pool: Array, donors: Array, groups: Groups) -> Array:
