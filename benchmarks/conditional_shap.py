@@ -105,14 +105,15 @@ def conditional():
 def grouped():
     models = {
         "boosted trees": xg.BoostedTrees(),
-        "a forest, small leaves": xg.RandomForest(30, min_samples_leaf=5, max_features=1 / 3),
+        "a forest, small leaves": xg.RandomForest(min_samples_leaf=5, max_features=1 / 3),
+        "30 trees of full depth": xg.RandomForest(30, min_samples_leaf=1, max_features=1.0),
     }
-    for n_features, n_groups in ((12, 6), (12, 3), (120, 2)):
+    for n_features, n_groups in ((12, 3), (120, 2)):
         X, y = grid(1, N_TIMES, n_features)
         groups = {f"g{k}": list(names) for k, names in enumerate(np.split(X.feature.values, n_groups))}
         for name, estimator in models.items():
             model = xg.fit(estimator, X, y, cv=None, rng=0).compute()
-            ours(model, X, 0)  # compiles
+            ours(model, X, 0, groups=groups)  # compiles
             alone, together = (best_time(partial(ours, model, X, 0, groups=g))[0] for g in (None, groups))
             print(
                 f"{n_features} features in {n_groups} groups, {name}: {together * 1e3:.0f} ms against "

@@ -3,7 +3,7 @@
 python -m benchmarks.memory
 """
 
-import time
+from functools import partial
 
 import dask
 import numpy as np
@@ -14,7 +14,9 @@ from captum.attr import IntegratedGradients, ShapleyValueSampling
 import xaihydro_grid as xg
 from tests.forcings import bucket, forcings
 
-MEMORY, N_DAYS = 365, 3650
+from .timing import timed
+
+MEMORY, N_DAYS, PEER_WALKS = 365, 3650, 200
 
 
 class LSTM(torch.nn.Module):
@@ -48,12 +50,6 @@ def trained():
     return network.eval(), xr.DataArray(rows.numpy(), {"time": X.time, "feature": list("abcde")})
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    answer = function(*arguments, **options)
-    return time.perf_counter() - start, answer
-
-
 def rms(values):
     return float(np.sqrt(np.nanmean(np.square(values))))
 
@@ -63,27 +59,25 @@ def windows(X, ends):
 
 
 def shapley(network, X, rng):
-    """captum gets a new donor for each walk, which is its cheapest way to a given error."""
+    """captum gets a new donor for each walk, which is its cheapest way to a given error.
+
+    Its walks are independent, so their variance tells how many it needs for ours.
+    """
     model, days = xg.wrap(network, memory=MEMORY), rng.integers(MEMORY, N_DAYS, 48)
     truth = xg.explain(model, X, methods=[xg.SHAP(nsim=1000)], rng=1).shap.values
     seconds, cube = timed(xg.explain, model, X, methods=[xg.SHAP()], rng=0)
     ours, error = seconds / (N_DAYS - MEMORY), rms(cube.shap.values - truth) / rms(truth)
 
-    sampler, players = (
-        ShapleyValueSampling(lambda series: network(series)[:, -1]),
-        torch.arange(5)[None, None],
-    )
-    total, theirs, walks = np.zeros((len(days), 5)), 0.0, 0
-    target = rms((cube.shap.values - truth)[days])
-    while not walks or rms(total / walks - truth[days]) > target:
-        donors = windows(X, rng.integers(MEMORY, N_DAYS, len(days)))
-        seconds, credits = timed(
-            sampler.attribute, windows(X, days), donors, feature_mask=players, n_samples=1
-        )
-        total, theirs, walks = total + credits[:, -1].numpy(), theirs + seconds / len(days), walks + 1
+    sampler = ShapleyValueSampling(lambda series: network(series)[:, -1])
+    walk = partial(sampler.attribute, windows(X, days), feature_mask=torch.arange(5)[None, None], n_samples=1)
+    runs = [timed(walk, windows(X, rng.integers(MEMORY, N_DAYS, len(days)))) for _ in range(PEER_WALKS)]
+    credits = np.array([answer[:, -1].numpy() for _, answer in runs])
+    walks = credits.var(axis=0, ddof=1).mean() / rms((cube.shap.values - truth)[days]) ** 2
+    theirs = walks * np.median([seconds for seconds, _ in runs]) / len(days)
     print(
         f"SHAP to an error of {error:.1%}: {ours * 1e3:.2f} ms a day against {theirs * 1e3:.0f} ms for "
-        f"captum's {walks} walks, {theirs / ours:.0f} times faster."
+        f"captum's {walks:.0f} walks, {theirs / ours:.0f} times faster. The mean of its {PEER_WALKS} is "
+        f"{rms(credits.mean(axis=0) - truth[days]) / rms(truth[days]):.1%} from our values."
     )
 
 

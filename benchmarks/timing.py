@@ -6,9 +6,9 @@ import time
 QUICK_SECONDS = 5
 
 
-def timed(function):
+def timed(function, *arguments, **options):
     start = time.perf_counter()
-    answer = function()
+    answer = function(*arguments, **options)
     return time.perf_counter() - start, answer
 
 
