@@ -303,9 +303,11 @@ def test_many_scattered_regions_take_no_more_tasks_than_few():
 
 
 def test_the_memory_of_a_regional_mean_does_not_grow_with_the_grid():
+    """The blocks are large beside dask's bookkeeping, which takes about 80 kB for each."""
+
     def peak(n_lat):
-        coords = {"time": range(500), "lat": np.linspace(0, 60, n_lat), "lon": np.arange(10.0)}
-        rain = xr.DataArray(da.ones((500, n_lat, 10), chunks=(-1, 5, -1)), coords)
+        coords = {"time": range(2500), "lat": np.linspace(0, 60, n_lat), "lon": np.arange(10.0)}
+        rain = xr.DataArray(da.ones((2500, n_lat, 10), chunks=(-1, 5, -1)), coords)
         shap = rain.expand_dims(feature=3, axis=-1).cumsum("feature")
         mean = xg.regional_mean(xr.Dataset({"shap": shap, "prediction": 2 * rain, "observed": rain + 1}))
         tracemalloc.start()
