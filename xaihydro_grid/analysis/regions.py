@@ -13,7 +13,7 @@ from ..labels.axes import Data, Labelled
 from ..labels.cf import labelled_as_meant
 from ..labels.drivers import NAMES, with_driver_axis
 from ..labels.places import placed_dims
-from ..labels.regions import is_stack, numbered, on_cells
+from ..labels.regions import is_stack, numbered, on_cells, stack_names
 from .area_means import area_means
 from .drivers import leaders_of
 from .fields import amounts, categories, labelled
@@ -28,7 +28,7 @@ def _regions(regions: xr.DataArray | None, like: xr.DataArray) -> tuple[Any, xr.
         masks = masks if masks.dtype == bool else masks.astype(float)  # whole numbers would be labels
         if masks.chunks is None and np.isin(masks, (0, 1)).all() and (masks.sum("region") <= 1).all():
             masks = numbered(regions, like, "regions")[1]  # whose cost does not grow with their number
-        return regions["region"].values, masks
+        return stack_names(regions), masks
     names, codes = numbered(regions, like, "regions")
     return (None, codes - 1) if names.dtype == bool else (names, codes)
 
@@ -64,7 +64,7 @@ def regional_mean(
     regions : xarray.DataArray, optional
         A boolean mask; or a stack of masks along a ``region`` dimension; or a label for each cell (names,
         whole numbers or CF flags), with NaN outside all regions. Lazy labels that are not flags are read
-        at once, to list the regions.
+        at once, to list the regions. Masks from regionmask keep their names.
     area : xarray.DataArray, optional
         Each cell's area. Without it, areas come from ``cell_measures``, a ``cell_area`` coordinate,
         bounds, or a grid's axes and projection; other grids are refused.
@@ -110,6 +110,11 @@ def regional_mean(
         mean = xr.DataArray(means[name].astype(np.result_type(values.dtype, "f4")), kept)
         result[name] = labelled(mean, values, name, grid_mapping=None, cell_methods="area: mean")
     result = result.isel(region=0) if names is None else result.assign_coords(region=names)
+    if regions is not None and is_stack(regions, like):
+        described = {name: c.variable for name, c in regions.coords.items() if c.dims == ("region",)}
+        if "region" in described and not np.array_equal(numbers := described.pop("region"), names):
+            described["numbers"] = numbers.to_base_variable()
+        result = result.assign_coords(described)
     if isinstance(data, xr.DataArray):
         return result["values"].rename(data.name)
     return result.assign_attrs(data.attrs)

@@ -29,6 +29,12 @@ def _per(units: str, other: str) -> str:
     return "1" if units == other else units if other == "1" else f"({units})/({other})"
 
 
+def _per_step(units: str, step: str) -> str:
+    if step in ("", "1"):
+        return units
+    return f"{step}-1" if units in ("", "1") else f"{units} {step}-1"
+
+
 def _slopes(x: Array, y: Array) -> Array:
     x, y = np.broadcast_arrays(x, y)
     if x.shape[-1] <= FEW_POINTS:
@@ -182,9 +188,12 @@ def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
         _trends, join_time(values, time), dim=time, dtypes=["f8", "f8"], years=years, phases=phases
     )
     step = "year" if dated else axes.units(values[time]).strip().partition(" ")[0]
-    units = axes.units(values)
-    if step not in ("", "1"):
-        units = f"{step}-1" if units in ("", "1") else f"{units} {step}-1"
+    units = _per_step(axes.units(values), step)
+    if "slope_units" in slope.coords:  # a sensitivity, whose units differ by feature
+        before = slope["slope_units"]
+        each = np.array([text and _per_step(text, step) for text in before.values.flat], object)
+        slope = slope.assign_coords(slope_units=before.variable.copy(data=each.reshape(before.shape)))
+        units = units if axes.units(values) else ""
     return labelled(
         slope.assign_coords(p_value=(p.dims, p.data, {"units": "1", "long_name": "p-value of the trend"})),
         values,

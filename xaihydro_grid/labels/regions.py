@@ -11,6 +11,9 @@ from . import axes
 from .drivers import with_common_codes
 from .masks import on_labels
 
+#: The shares that regions have of a cell add up to 1, but for rounding.
+_WHOLE = 1.02
+
 
 class Regions(NamedTuple):
     names: np.ndarray
@@ -32,6 +35,17 @@ def is_stack(labels: xr.DataArray, like: xr.DataArray) -> bool:
     return "region" in labels.dims and "region" not in like.dims
 
 
+def stack_names(masks: xr.DataArray) -> np.ndarray:
+    """regionmask numbers its masks, and names them in other coordinates."""
+    own = (
+        masks[name]
+        for name in ("names", "abbrevs")
+        if name in masks.coords and masks[name].dims == ("region",)
+    )
+    names = next((each for each in own if len(set(each.values)) == each.size), None)
+    return masks["region"].values if names is None else np.array(axes.as_text(names.values), object)
+
+
 def on_cells(labels: xr.DataArray, like: xr.DataArray, what: str) -> xr.Variable:
     """Labels, masks or weights on the cells of ``like``."""
     keep = ("region",) * (isinstance(labels, xr.DataArray) and is_stack(labels, like))
@@ -42,17 +56,17 @@ def numbered(labels: xr.DataArray, like: xr.DataArray, what: str) -> tuple[np.nd
     """The regions' names, and each cell's position among them or -1.
 
     The labels are names, whole numbers, booleans, CF flags, or masks along ``region`` that do not overlap.
+    Of masks that hold shares of cells, the largest wins.
     Flags and booleans tell their names, so they stay lazy. Other lazy labels are read now.
     """
     labels = with_common_codes(labels) if isinstance(labels, xr.DataArray) else labels
     placed = on_cells(labels, like, what)
     if is_stack(labels, like):
-        masks = placed.compute().fillna(0).astype(bool).transpose("region", ...)
-        if (masks.sum("region") > 1).any():
+        masks = placed.compute().fillna(0).astype(float).clip(0, 1).transpose("region", ...)
+        if (masks.sum("region") > _WHOLE).any():
             raise ValueError(f"The regions of {what} overlap, but a cell can be in only one.")
         codes = np.where(masks.any("region"), masks.values.argmax(axis=0), -1)
-        names = labels["names" if "names" in labels.coords else "region"].values
-        return np.asarray(names), xr.Variable(masks.dims[1:], codes)
+        return stack_names(labels), xr.Variable(masks.dims[1:], codes)
     if classes := categories(labels):
         codes = xr.apply_ufunc(
             _positions,

@@ -1,5 +1,6 @@
 """The projection, frame, land and coastlines of a map, from the files that ship in the package."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from shapely.affinity import translate
 
 from . import labels
 from .placement import Placement
+from .ticks import space_out
 
 DEGREES = ccrs.PlateCarree()
 LAND = "#E9E7E2"
@@ -25,11 +27,18 @@ Box = tuple[float, float, float, float]  # west, east, south, north
 class View:
     """The part of the Earth that a map shows, and the projection that suits it."""
 
-    def __init__(self, cells: Placement, projection: ccrs.Projection | None = None) -> None:
-        self.cells = cells
+    def __init__(
+        self,
+        cells: Placement,
+        projection: ccrs.Projection | None = None,
+        extent: Sequence[float] | None = None,
+    ) -> None:
+        self.cells, self.is_cropped = cells, extent is not None
         x, y = cells.outline
         west, east, south, north = np.nanmin(x), np.nanmax(x), np.nanmin(y), np.nanmax(y)
-        if cells.corners is None:
+        if extent is not None:
+            west, east, south, north = self._checked(extent, middle=(west + east) / 2)
+        elif cells.corners is None:
             margin = 0.06 * max(east - west, north - south) or 5
             # A line of stations still gets a map of some breadth.
             dx, dy = (max(margin, 3.5 * margin - span / 2) for span in (east - west, north - south))
@@ -38,13 +47,36 @@ class View:
         self.whole_earth = east - west > 300 and north - south > 100
         self.projection = (projection or self._suitable()) if cells.on_earth else None
 
+    def _checked(self, extent: Sequence[float], middle: float) -> Box:
+        """The user's box, with its longitudes written as those of the cells, whose ``middle`` is given."""
+        if np.shape(extent) == (4,):
+            west, east, south, north = map(float, extent)
+            if self.cells.on_earth:
+                east += 360 * (east < west)
+                turn = 360 * round((middle - (west + east) / 2) / 360)
+                west, east = west + turn, east + turn
+            if west < east and south < north and not (self.cells.on_earth and max(north, -south) > 90):
+                return west, east, south, north
+        raise ValueError(f"extent= is (west, east, south, north), such as (-10, 40, 35, 70), not {extent!r}.")
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Whether each cell's centre is in view."""
+        west, east, south, north = self.box
+        x, y = self.cells.x - west, self.cells.y
+        return (
+            (y >= south)
+            & (y <= north)
+            & (x % 360 <= east - west if self.cells.on_earth else (x >= 0) & (x <= east - west))
+        )
+
     def _suitable(self) -> ccrs.Projection:
         west, east, south, north = self.box
-        if self.whole_earth:
+        if self.whole_earth and not self.is_cropped:
             return ccrs.Robinson()
         if east - west > 300 and (south > 20 or north < -20):
             return ccrs.LambertAzimuthalEqualArea(0, 90 if south > 0 else -90)
-        if self.cells.curvilinear and east - west < 300 and north - south > 15:
+        if self.cells.curvilinear and not self.is_cropped and east - west < 300 and north - south > 15:
             middle = tuple(size // 2 for size in self.cells.x.shape)
             return ccrs.LambertAzimuthalEqualArea(self.cells.x[middle], self.cells.y[middle])
         crosses = (west < -180 or east > 180) and east - west < 359
@@ -54,10 +86,10 @@ class View:
         """The view in the coordinates of axes with that projection, or with none."""
         if projection is None:
             return self.box
-        if self.whole_earth:
+        if self.whole_earth and not self.is_cropped:
             return (*projection.x_limits, *projection.y_limits)
         x, y = self.cells.outline
-        if not self.cells.curvilinear:
+        if self.is_cropped or not self.cells.curvilinear:
             west, east, south, north = self.box
             x, y = np.meshgrid(np.linspace(west + 1e-9, east - 1e-9, 361), np.linspace(south, north, 19))
         points = np.ma.masked_invalid(projection.transform_points(DEGREES, x, y))
@@ -110,6 +142,7 @@ def degree_ticks(axis: Any, role: str, centre: float = 0) -> None:
     axis.set_ticks(ticks[(ticks >= low) & (ticks <= high)] - centre)
     axis.set_major_formatter(lambda value, _: labels.degrees(value + centre, role, digits=4))
     axis.set_tick_params(labelsize=8)
+    space_out(axis)
 
 
 @cache

@@ -1,13 +1,16 @@
 """Colour scales that readers with any colour vision can tell apart."""
 
+import copy
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.colors import BoundaryNorm, Colormap, ListedColormap, Normalize
+from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, then three of Paul Tol's. Greys are kept for cells without a result.
 PALETTE = (
@@ -19,6 +22,8 @@ UNDECIDED = "undecided"
 _GREYS = {"no data": "#F2F2F2", UNDECIDED: "#505050"}
 _EFFICIENCIES = {"nse", "kge", "climatology_skill"}
 _ATTRIBUTIONS = {"shap", "shap_interaction", "breakdown", "lime", "residual", "ale"}
+_EXTENDS = ("neither", "min", "max", "both")
+Levels = int | Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,33 @@ def color_scale(
     cmap: str | Colormap | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
+    levels: Levels | None = None,
+    norm: Normalize | None = None,
+    extend: str | None = None,
+    seen: xr.Variable | None = None,
 ) -> tuple[xr.DataArray, Scale]:
-    """The numbers to paint for ``data``, and their scale."""
+    """The numbers to paint for ``data``, and their scale. By default it spans the values that are ``seen``."""
+    if extend not in (None, *_EXTENDS):
+        raise ValueError(f"extend= is one of {', '.join(_EXTENDS)}, not {extend!r}.")
+    if norm is not None and any(each is not None for each in (vmin, vmax, levels)):
+        raise ValueError(
+            "norm= sets the whole scale. Give it the limits, and leave out vmin=, vmax= and levels=."
+        )
     codes, names = _categories(data)
     if not names:
-        return data, _continuous(data, cmap, vmin, vmax)
+        shown = data if seen is None else data.where(seen)
+        values = shown.values[np.isfinite(shown.values)].astype(float)
+        values = values if values.size else np.zeros(1)
+        if norm is None:
+            norm, usual = _linear(data, values, vmin, vmax)
+            norm = norm if levels is None else _stepped(levels, norm, vmin is not None and vmax is not None)
+        else:
+            norm, usual = _scaled(norm, values), None
+        return data, _continuous(values, norm, cmap or usual, extend)
+    if levels is not None or norm is not None:
+        raise ValueError(
+            f"{data.name!r} holds categories, which get a colour each. Leave out levels= and norm=."
+        )
     if len(names) > len(PALETTE):
         codes, names = _most_common(codes, names)
     usual = [_GREYS.get(name, color) for name, color in zip(names, PALETTE, strict=False)]
@@ -82,11 +109,11 @@ def _most_common(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[
     return np.where(codes < 0, -1, position[codes]), [names[k] for k in kept] + rest
 
 
-def _continuous(
-    data: xr.DataArray, cmap: str | Colormap | None, vmin: float | None, vmax: float | None
-) -> Scale:
-    values = data.values[np.isfinite(data.values)].astype(float)
-    values = values if values.size else np.zeros(1)
+def _linear(
+    data: xr.DataArray, values: np.ndarray, vmin: float | None, vmax: float | None
+) -> tuple[Normalize, str | None]:
+    """The default limits, and the colour map if the quantity has one of its own."""
+    cmap = None
     least, most = values.min(), values.max()
     # One river cell must not wash out the map. Arrows on the bar show that the ends were cut.
     low, high = np.quantile(values, 0.01, method="lower"), np.quantile(values, 0.99, method="higher")
@@ -99,7 +126,7 @@ def _continuous(
         and vmax is None
         and set(np.ravel(data.coords.get("metric", "")).tolist()) <= _EFFICIENCIES
     ):
-        vmin, vmax, cmap = -1, 1, cmap or "RdBu"  # 1 is perfect, and a few cells may be at -200
+        vmin, vmax, cmap = -1, 1, "RdBu"  # 1 is perfect, and a few cells may be at -200
     signed = least < 0 and (most > 0 or data.name in _ATTRIBUTIONS) if vmin is None else vmin < 0
     if signed:
         reach = next((abs(limit) for limit in (vmax, vmin) if limit), max(-low, high))
@@ -109,6 +136,47 @@ def _continuous(
         if vmin is not None and vmax is not None:
             raise ValueError(f"vmin={vmin} is not below vmax={vmax}. Swap them, or leave one out.")
         low, high = (low, low + (abs(low) or 1)) if vmax is None else (high - (abs(high) or 1), high)
-    extend = ("neither", "min", "max", "both")[int(least < low) + 2 * int(most > high)]
-    default = "RdBu_r" if low == -high else "YlGnBu"
-    return Scale(mpl.colormaps.get_cmap(default if cmap is None else cmap), Normalize(low, high), extend)
+    return Normalize(low, high), cmap
+
+
+def _stepped(levels: Levels, span: Normalize, is_fixed: bool) -> BoundaryNorm:
+    """As in xarray, a number gives about so many round boundaries, or just so many between given limits."""
+    edges = np.asarray(levels)
+    if edges.ndim == 0 and edges.dtype.kind in "iu" and edges > 1:
+        limits = float(span.vmin or 0), float(span.vmax or 0)
+        rounded = MaxNLocator(int(edges) - 1, steps=[1, 2, 2.5, 5, 10]).tick_values(*limits)
+        edges = np.linspace(*limits, int(edges)) if is_fixed else np.asarray(rounded)
+    if edges.ndim != 1 or edges.dtype.kind not in "iuf" or len(edges) < 2 or not (np.diff(edges) > 0).all():
+        raise ValueError(
+            f"levels= is a number of boundaries, from 2, or a rising list of them, not {levels!r}."
+        )
+    return BoundaryNorm(edges, len(edges) - 1)
+
+
+def _scaled(norm: Normalize, values: np.ndarray) -> Normalize:
+    """A norm without limits is copied, as each figure or panel gives it its own."""
+    if not norm.scaled():
+        norm = copy.deepcopy(norm)
+        norm.autoscale_None(values)
+    return norm
+
+
+def _continuous(
+    values: np.ndarray, norm: Normalize, cmap: str | Colormap | None, extend: str | None
+) -> Scale:
+    low, high = float(norm.vmin or 0), float(norm.vmax or 0)
+    if extend is None and (extend := getattr(norm, "extend", "neither")) == "neither":
+        extend = _EXTENDS[int(values.min() < low) + 2 * int(values.max() > high)]
+    is_centred = low < 0 < high and (np.isclose(low, -high, atol=0) or hasattr(norm, "vcenter"))
+    colors = mpl.colormaps.get_cmap(cmap or ("RdBu_r" if is_centred else "YlGnBu"))
+    if isinstance(norm, BoundaryNorm) and norm.Ncmap == norm.N - 1 != colors.N:  # a colour for each step
+        # On a centred scale, one arrow alone must not move white away from zero.
+        below, above = (
+            extend in (end, "both") or (is_centred and extend != "neither") for end in ("min", "max")
+        )
+        count = norm.Ncmap + below + above
+        steps = colors(np.linspace(0, 1, count))
+        colors = ListedColormap(steps[int(below) : count - above]).with_extremes(
+            under=steps[0], over=steps[-1]
+        )
+    return Scale(colors, norm, str(extend))

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Collection, Hashable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -25,6 +25,7 @@ _SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
 _CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
 _SMALL_PRINT: dict[str, Any] = {"ha": "center", "va": "bottom", "fontsize": 8.5, "color": "0.35"}
 _ACRONYMS = {"nse", "kge", "pbias", "rmse", "mae"}
+_FEATURE_VALUES = ("feature_value", "predictors", "ale_x", "pdp_x")
 _SELECTIONS = (
     "feature",
     "feature_2",
@@ -57,6 +58,22 @@ def in_units(name: object, units: object) -> str:
 
 def with_units(name: object, units: object) -> str:
     return literal(in_units(name, units))
+
+
+def units_of(data: xr.DataArray) -> str | None:
+    """The units of a field of one feature, metric or measure. None if they are its own, but not known."""
+    own = {name: c.item() for name, c in data.coords.items() if c.ndim == 0 and c.dtype.kind in "OUT"}
+    if "units" in own or data.attrs.get("units"):
+        return str(own.get("units", data.attrs.get("units")))
+    if "metric" in own:
+        stated = re.match(r"rmse and mae are in (?!the units)(.+), pbias", data.attrs.get("comment", ""))
+        error = stated[1] if stated else None
+        return {"rmse": error, "mae": error, "pbias": "%"}.get(own["metric"], "")
+    if "slope_units" in own:
+        return own["slope_units"] or None
+    if data.name in _FEATURE_VALUES and "feature_units" in own:
+        return own["feature_units"] or None
+    return None if "measure" in own or data.name == "lime" else ""
 
 
 def quantity(data: xr.DataArray) -> str:
@@ -118,18 +135,21 @@ def _wrapped(title: str, notes: Iterable[str], inches: float) -> tuple[str, list
     return literal(textwrap.fill(title, width)), lines
 
 
-def set_title(ax: Axes, title: str, *notes: str) -> None:
+def set_title(ax: Axes, title: str, *notes: str, loc: Literal["left", "center"] = "center") -> None:
     """A title, over lines of small print such as the background."""
     inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
     title, lines = _wrapped(title, notes, inches)
-    ax.set_title(title, fontsize=11, y=1, pad=7 + 11 * len(lines))
+    ax.set_title(title, fontsize=11, y=1, loc=loc, pad=7 + 11 * len(lines))
     if lines:
-        ax.annotate("\n".join(lines), (0.5, 1), (0, 5), "axes fraction", "offset points", **_SMALL_PRINT)
+        start, style = (0.5 * (loc == "center"), 1), _SMALL_PRINT | {"ha": loc}
+        ax.annotate("\n".join(lines), start, (0, 5), "axes fraction", "offset points", **style)
 
 
 def set_suptitle(figure: Figure, title: str, *notes: str) -> None:
     """The same over a grid of panels. Blank lines in the title keep room for the small print."""
     title, lines = _wrapped(title, notes, 0.85 * figure.get_figwidth())
+    if not title and not lines:
+        return
     above = figure.suptitle(title + "\n " * len(lines), fontsize=11)
     figure.add_artist(Annotation("\n".join(lines), (0.5, 0), xycoords=above, **_SMALL_PRINT))
 

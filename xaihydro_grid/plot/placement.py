@@ -25,10 +25,13 @@ class Placement:
     corners: tuple[np.ndarray, np.ndarray] | None = None
     order: list[np.ndarray] = field(default_factory=list)  # of a regular grid's rows and columns; -1 is a gap
     on_earth: bool = True
+    #: For catchments and regions: their shapely polygons, and the longitudes and latitudes that bound them.
+    polygons: np.ndarray | None = None
+    bounds: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.corners or (self.x, self.y)
+        return self.corners or self.bounds or (self.x, self.y)
 
     @property
     def curvilinear(self) -> bool:
@@ -47,7 +50,7 @@ def place(data: xr.DataArray) -> Placement:
     if dims is None or (found is None and len(dims) != 2):
         raise ValueError(
             f"{data.name or 'The field'!r} has no positions to map. Give it latitude and longitude, "
-            "as in .assign_coords(lat=..., lon=...)."
+            "as in .assign_coords(lat=..., lon=...), or polygons as shapes=."
         )
     if found is None:  # so it is drawn on its own axes
         x, y = np.meshgrid(*(data[dim].values.astype(float) for dim in reversed(dims)))

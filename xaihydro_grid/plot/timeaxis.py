@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from ..labels import axes
 from ..labels.calendars import DAY, exact_seconds
 from . import labels
+from .ticks import space_out
 
 _EPOCH = "days since 1970-01-01"  # matplotlib's own, so that ordinary dates can be drawn on top
 
@@ -24,6 +25,7 @@ def label_time(axis: Any, time: xr.DataArray, ticks: int = 7) -> None:
     if not axes.holds_dates(time):
         axis.set_major_locator(MaxNLocator(ticks, integer=True))
         axis.set_label_text(labels.with_units(time.name, time.attrs.get("units")), fontsize=9)
+        space_out(axis)
         return
     calendar = time.dt.calendar
     low, high = axis.get_view_interval()
@@ -45,3 +47,4 @@ def label_time(axis: Any, time: xr.DataArray, ticks: int = 7) -> None:
         days, style = np.divide(hours.tick_values(low * 24, high * 24), 24), "%H:%M\n%d %b %Y"
     axis.set_ticks([day for day in days if low <= day <= high])
     axis.set_major_formatter(lambda day, _: cftime.num2date(day + 1e-6, _EPOCH, calendar).strftime(style))
+    space_out(axis)

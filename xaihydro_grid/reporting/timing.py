@@ -11,7 +11,8 @@ from ..labels.places import positions
 from ..plot import labels
 from ..plot.colors import PALETTE
 from ..plot.hovmollers import draw_section
-from ..plot.panels import Layout, legend, new_axes, tidy, zero_line
+from ..plot.layout import Layout
+from ..plot.panels import legend, new_axes, tidy, zero_line
 from ..plot.sections import Section
 from ..plot.timeaxis import label_time
 from .atlas import Atlas
@@ -54,7 +55,7 @@ def record(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if section := digest.pool.sections.get("bands"):
         means, pictures = _means(digest, section), []
         for name in names:
-            title, layout = f"Contribution of {name}", Layout(new_axes(None, (5.6, 3)), None, None, None)
+            title, layout = f"Contribution of {name}", Layout(new_axes(None, (5.6, 3)))
             mesh = draw_section(section, means.sel(driver=name), layout, title=title, by_area=digest.by_area)
             pictures.append(picture(mesh, title))
         yield Gallery(
