@@ -77,6 +77,22 @@ def refusal(*arguments):
     return line
 
 
+def test_a_range_of_lags_and_a_single_one_are_told_apart():
+    lags = "{variables: [rain, heat], lags: {rain: [1-3, 5], heat: 4}}"
+    result = command("run", write_job(predictors=lags))
+    assert "Features: rain, rain (lags 1-3, 5), heat, heat (lag 4 only)." in result.output
+    lagged = [name for name in xg.open_cube(JOB["output"]).feature.values if "lag" in name]
+    assert lagged == ["rain_lag1", "rain_lag2", "rain_lag3", "rain_lag5", "heat_lag4"]
+    for wrong in ("1:30", "3-1", "{to: 30}"):
+        assert "1-30" in refusal("check", write_job(predictors=f"{{lags: {{rain: {wrong}}}}}"))
+
+
+def test_a_job_takes_the_ale_of_a_pair():
+    cube = run(methods="[ALE: {bins: 3, pair: [heat, rain]}]")
+    assert cube.ale_pair.attrs["feature_1"] == "heat"
+    assert abs(cube.ale_pair).max() < 1e-4  # flow is additive
+
+
 def test_designs_and_seasons_are_the_librarys(data):
     data["zone"], data["wet"] = (data.lon > 100) + 0 * data.lat, data.rain > -1
     data["flow"] = data.flow + data.rain**2

@@ -1,5 +1,7 @@
 """The figures of each method, read back from their artists and compared with known answers."""
 
+from itertools import product
+
 import dask.array
 import matplotlib.pyplot as plt
 import numpy as np
@@ -251,3 +253,27 @@ def test_mistakes_say_what_to_do(cube, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(cube)
     assert not plt.get_fignums()
+
+
+def test_grouped_values_are_drawn_by_driver_or_refused():
+    X = grid(40, 1, 1)[0].assign_coords(driver=("feature", ["wet", "wet", "warm"]))
+    grouped = xg.explain(lambda x: x @ [3, 2, 0.1], X, methods=[xg.SHAP(groups="driver")])
+    assert row_names(xg.plot.beeswarm(grouped).axes) == ["wet", "warm"]
+    bars = xg.plot.waterfall(grouped.isel(time=3))
+    np.testing.assert_allclose(sorted(bars.datavalues), np.sort(grouped.shap[3], axis=None), atol=1e-6)
+    for draw, data in product([xg.plot.lags, xg.plot.dependence], [grouped, grouped.sel(driver="wet")]):
+        with pytest.raises(ValueError, match="without groups="):
+            draw(data)
+
+
+def test_figures_of_a_model_with_memory_say_that_contributions_cover_its_past():
+    model = xg.wrap(lambda past: past.sum(axis=(1, 2)), memory=3)
+    cube = xg.explain(model, grid(40, 1, 1)[0], methods=[xg.SHAP(nsim=2)], rng=0)
+    row = cube.isel(time=9)
+    for drawn in (xg.plot.beeswarm(cube), xg.plot.dependence(cube, "x0"), xg.plot.waterfall(row)[0]):
+        assert "covers 3 time steps" in words(drawn.axes)
+    with pytest.raises(ValueError, match="IntegratedGradients"):
+        xg.plot.lags(cube)
+    by_lag = row.shap * xr.DataArray([0.75, 0.25], {"lag": [0, 1]})
+    gradients = xr.Dataset({"integrated_gradients": by_lag, "integrated_gradients_base": row.shap_base})
+    np.testing.assert_allclose(xg.plot.waterfall(gradients).datavalues, xg.plot.waterfall(row).datavalues)

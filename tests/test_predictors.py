@@ -131,3 +131,14 @@ def test_anomalies_of_springs_keep_no_more_of_the_cycle_than_those_of_whole_year
     cycle = xr.DataArray(-12 * np.cos(2 * np.pi * (time.day_of_year - 15) / 365.25), {"time": time})
     springs = cycle.where(cycle.time.dt.season == "MAM", drop=absent)
     assert abs(xg.anomalies(springs)).max() < abs(xg.anomalies(cycle)).max() < 0.2
+
+
+def test_a_model_of_many_features_prints_them_briefly():
+    def printed(names):
+        return repr(xg.wrap(lambda rows: rows[:, 0], features=names))
+
+    lagged = ["rain", *(f"rain_lag{k}" for k in range(1, 119)), "heat_lag30"]
+    assert "rain, rain (lags 1-118), heat (lag 30 only); 120 in all" in printed(lagged)
+    text = printed([f"band{k}" for k in range(120)])
+    assert len(text) < 450
+    assert f"and {120 - text.count('band')} more" in text

@@ -30,6 +30,23 @@ def _check_range(ends: Any) -> Any:
     return ends
 
 
+def _expand_lags(given: Any) -> Any:
+    """``1-30`` stands for every lag from 1 to 30, alone or in a list."""
+    lags: list[Any] = []
+    for each in given if isinstance(given, list) else [given]:
+        ends = re.fullmatch(r"(\d{1,5}) *- *(\d{1,5})", each) if isinstance(each, str) else None
+        if ends and int(ends[1]) <= int(ends[2]):
+            lags += range(int(ends[1]), int(ends[2]) + 1)
+        elif isinstance(each, dict | list) or (isinstance(each, str) and not each.isdigit()):
+            raise ValueError(
+                f"Expected lags such as 30 (that lag alone), 1-30 or [1-7, 14], not {each!r:.60}."
+            )
+        else:
+            lags.append(each)
+    return lags
+
+
+Lags = Annotated[Several[Annotated[Integer, Field(ge=0)]], pydantic.BeforeValidator(_expand_lags)]
 Period = Annotated[tuple[str, str], pydantic.BeforeValidator(_check_period)]
 Range = Annotated[tuple[Number, Number], pydantic.BeforeValidator(_check_range)]
 
@@ -47,7 +64,7 @@ class Point(Settings):
 class Predictors(Settings):
     variables: Several[str] = Field(default_factory=list)
     #: A variable named only here gives its lags, but not its present value.
-    lags: dict[str, Several[Annotated[Integer, Field(ge=0)]]] = Field(default_factory=dict)
+    lags: dict[str, Lags] = Field(default_factory=dict)
     rolling: dict[str, dict[int, Several[str]]] = Field(default_factory=dict)
     anomalies: bool | Several[str] = False
     detrend: bool | Several[str] = False

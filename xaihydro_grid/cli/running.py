@@ -20,6 +20,7 @@ from ..grid.designs import REPLICATE
 from ..grid.provenance import read_provenance
 from ..grid.status import Status
 from ..labels import axes
+from ..labels.features import summary
 from ..labels.places import map_dims
 from ..reporting.cautions import lost_season
 from ..reporting.designs import STABLE
@@ -105,7 +106,8 @@ def describe(plan: Plan, cube: xr.Dataset) -> str:
     cells = " x ".join(f"{size:,} {dim}" for dim, size in cube["status"].sizes.items()) or "one cell"
     steps = plan.X.sizes[axes.time_dim(plan.X, plan.job.dim)]
     methods = ", ".join(call.name for call in plan.job.methods)
-    return f"{methods}: {cells}, {counted(steps, 'time step')}, {counted(cube.sizes['feature'], 'feature')}."
+    size = f"{cells}, {counted(steps, 'time step')}, {counted(cube.sizes['feature'], 'feature')}"
+    return f"{methods}: {size}.\nFeatures: {summary(axes.features(cube))}."
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ import cloudpickle
 import dask
 import xarray as xr
 
+from ..labels.features import summary
 from ..methods.base import Method, Output, Result
 from ..methods.cell import Cell, Setup
 from .cube import build_cube
@@ -90,7 +91,7 @@ class Model(ModelGrid):
             "design": ", ".join(f"{key}={record[key]}" for key in _DESIGN if record.get(key)),
             "folds": record.get("cv")
             and f"{record['cv']}, of {blocks} blocks of time, with a gap of {record['gap']}",
-            "features": ", ".join(self.features)
+            "features": f"{summary(self.features)}; {len(self.features)} in all"
             if self.features
             else f"{self.n_features or 'any number'}, by position",
             "predicts": f"{record.get('target') or 'a target'} [{self.units or 'no units'}]"

@@ -82,8 +82,9 @@ def predictors(
     data : Dataset, or list or dict of DataArrays
         The variables, which may come from different files. Static fields are broadcast over time.
     lags : dict, optional
-        ``{"rain": [1, 2]}`` adds ``rain_lag1`` and ``rain_lag2``. Lags follow the time labels, so they
-        are NaN after a gap.
+        ``{"rain": [1, 2]}`` adds ``rain_lag1`` and ``rain_lag2``. One number is that lag alone:
+        ``{"rain": 30}`` adds only ``rain_lag30``, and ``{"rain": range(1, 31)}`` adds all 30. Lags follow
+        the time labels, so they are NaN after a gap.
     rolling : dict, optional
         ``{"rain": {7: "sum"}}`` adds ``rain_sum7``, over the 7 steps that end at each time. The statistics
         are sum, mean, min and max.

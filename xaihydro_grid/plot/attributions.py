@@ -55,7 +55,9 @@ def draw_beeswarm(rows: xr.Dataset, ax: Axes | None = None, max_features: int = 
     name_rows(ax, shown["feature"].values)
     ax.set_xlabel(labels.with_units("SHAP value", rows["shap"].attrs.get("units")))
     hidden = f"{count} of {rows.sizes['feature']} features" if count < rows.sizes["feature"] else ""
-    labels.describe(ax, "SHAP summary", rows, rows["shap"], hidden)
+    labels.describe(
+        ax, "SHAP summary", rows, rows["shap"], hidden, labels.memory(rows) * ("feature_value" in rows)
+    )
     return dots
 
 
@@ -109,5 +111,5 @@ def dependence(
     ax.set_xlabel(labels.feature_label(rows))
     ax.set_ylabel(labels.with_units("SHAP value", rows["shap"].attrs.get("units")))
     tidy(ax)
-    labels.describe(ax, "SHAP dependence", rows, rows["shap"])
+    labels.describe(ax, "SHAP dependence", rows, rows["shap"], labels.memory(rows))
     return dots

@@ -47,7 +47,7 @@ def color_scale(
     extend: str | None = None,
     seen: xr.Variable | None = None,
 ) -> tuple[xr.DataArray, Scale]:
-    """The numbers to paint for ``data``, and their scale. By default it spans the values that are ``seen``."""
+    """The numbers to paint for ``data``, and their scale, which spans the values that are ``seen``."""
     if extend not in (None, *_EXTENDS):
         raise ValueError(f"extend= is one of {', '.join(_EXTENDS)}, not {extend!r}.")
     if norm is not None and any(each is not None for each in (vmin, vmax, levels)):
@@ -60,11 +60,11 @@ def color_scale(
         values = shown.values[np.isfinite(shown.values)].astype(float)
         values = values if values.size else np.zeros(1)
         if norm is None:
-            norm, usual = _linear(data, values, vmin, vmax)
+            norm, own = _linear(data, values, vmin, vmax)
             norm = norm if levels is None else _stepped(levels, norm, vmin is not None and vmax is not None)
         else:
-            norm, usual = _scaled(norm, values), None
-        return data, _continuous(values, norm, cmap or usual, extend)
+            norm, own = _scaled(norm, values), None
+        return data, _continuous(values, norm, cmap or own, extend)
     if levels is not None or norm is not None:
         raise ValueError(
             f"{data.name!r} holds categories, which get a colour each. Leave out levels= and norm=."

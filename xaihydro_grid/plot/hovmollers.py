@@ -76,7 +76,7 @@ def hovmoller(
         A boolean field, with or without time and the averaged axis, and its name in the legend. A box is
         hatched where the field is true for more than half of what the box averages.
     extent
-        ``(first, last, low, high)``: the times, as for ``sel``, and the range of the axis. None leaves an end.
+        ``(first, last, low, high)``: the times, as for ``sel``, and the axis's range. Any may be None.
     ax, col, row, col_wrap, figsize, title, subtitle, letters, label
         As for :func:`map`.
     cmap, vmin, vmax, levels, norm, extend, add_colorbar, cbar_kwargs
@@ -158,11 +158,11 @@ def draw_section(
             section.time_edges, edges, values, cmap=scale.cmap, norm=scale.norm, rasterized=True
         )
         if hatched is not None:
-            band, step = np.nonzero(hatched.isel(panel.index).values)
+            band, step = np.nonzero(hatched.isel(panel.place).values)
             times = section.time_edges
             layers.hatch(ax, shapely.box(times[step], edges[band], times[step + 1], edges[band + 1]))
         ax.set(facecolor=LAND, ylim=(low, high))  # the colour, so that a blank is not taken for zero
-        label_time(ax.xaxis, section.time, ticks=5 if panel.index else 8)
+        label_time(ax.xaxis, section.time, ticks=5 if panel.place else 8)
         if section.role:
             degree_ticks(ax.yaxis, section.role)
         else:

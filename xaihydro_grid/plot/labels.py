@@ -1,5 +1,6 @@
 """The words on a figure: quantities, units, the background, and what was selected."""
 
+import json
 import re
 import textwrap
 from collections.abc import Collection, Hashable, Iterable
@@ -25,6 +26,7 @@ _SUPERSCRIPTS = str.maketrans("-1234", "⁻¹²³⁴")
 _CELSIUS = re.compile(r"\bdeg(rees?)?[ _]?C(elsius)?\b")
 _SMALL_PRINT: dict[str, Any] = {"ha": "center", "va": "bottom", "fontsize": 8.5, "color": "0.35"}
 _ACRONYMS = {"nse", "kge", "pbias", "rmse", "mae"}
+_TELL_UNITS = ("units", "metric", "measure", "slope_units", "feature_units")
 _FEATURE_VALUES = ("feature_value", "predictors", "ale_x", "pdp_x")
 _SELECTIONS = (
     "feature",
@@ -62,7 +64,11 @@ def with_units(name: object, units: object) -> str:
 
 def units_of(data: xr.DataArray) -> str | None:
     """The units of a field of one feature, metric or measure. None if they are its own, but not known."""
-    own = {name: c.item() for name, c in data.coords.items() if c.ndim == 0 and c.dtype.kind in "OUT"}
+    own = {
+        name: str(data[name].values) for name in _TELL_UNITS if name in data.coords and not data[name].ndim
+    }
+    if data.name == "sensitivity" and own.get("slope_units") == "1" and own.get("feature_units", "1") != "1":
+        return f"({own['feature_units']})/({own['feature_units']})"  # says more than no label does
     if "units" in own or data.attrs.get("units"):
         return str(own.get("units", data.attrs.get("units")))
     if "metric" in own:
@@ -84,6 +90,12 @@ def quantity(data: xr.DataArray) -> str:
 def background(data: xr.DataArray) -> str:
     name = data.attrs.get("background")
     return f"Background: {BACKGROUNDS.get(name, name)}" if name else ""
+
+
+def memory(cube: xr.Dataset) -> str:
+    """For figures that show features' values beside the credit that their whole past gets."""
+    steps = (json.loads(cube.attrs.get("provenance", "{}")).get("model") or {}).get("memory")
+    return f"each contribution covers {steps} time steps; the feature's value is its latest" if steps else ""
 
 
 def number(value: float, sign: str = "") -> str:
@@ -141,7 +153,8 @@ def set_title(ax: Axes, title: str, *notes: str, loc: Literal["left", "center"] 
     title, lines = _wrapped(title, notes, inches)
     ax.set_title(title, fontsize=11, y=1, loc=loc, pad=7 + 11 * len(lines))
     if lines:
-        start, style = (0.5 * (loc == "center"), 1), _SMALL_PRINT | {"ha": loc}
+        start = (0.5 * (loc == "center"), 1)
+        style: dict[str, Any] = {**_SMALL_PRINT, "ha": loc}
         ax.annotate("\n".join(lines), start, (0, 5), "axes fraction", "offset points", **style)
 
 

@@ -1,6 +1,5 @@
 """Contribution against lag: how far back the model looks."""
 
-import re
 from itertools import pairwise
 
 import xarray as xr
@@ -9,9 +8,10 @@ from matplotlib.lines import Line2D
 
 from ..analysis.fields import field
 from ..labels import axes
+from ..labels.features import lags_of
 from . import labels
 from .panels import legend, new_axes, tidy, zero_line
-from .sampling import area_weights, row_dims
+from .sampling import area_weights, is_grouped, row_dims
 
 _MOST_TICKS = 20
 
@@ -41,7 +41,14 @@ def lags(
     is_binned = "lag" in values.dims
     if is_binned and "feature" not in values.dims:
         values = values.expand_dims("feature")
-    by_variable = {} if is_binned else _lags_of(axes.features(values))
+    if is_grouped(values.to_dataset(name="values"), "values"):
+        raise ValueError("Grouped SHAP values do not tell lags apart. Explain with SHAP() without groups=.")
+    by_variable = {} if is_binned else lags_of(axes.features(values))
+    if not is_binned and not by_variable:
+        raise ValueError(
+            "The cube has no lagged features. Add some with predictors(lags=...); "
+            "for a model with memory, explain with IntegratedGradients()."
+        )
     weights, rows = area_weights(values, area), row_dims(values)
     size, signed_sum, count = (
         xr.Dataset(
@@ -101,16 +108,3 @@ def _label_bins(ax: Axes, values: xr.DataArray) -> None:
         range(0, len(names), every), names[::every], rotation=60, ha="right", rotation_mode="anchor"
     )
     ax.set_xlabel("Lag (time steps), summed in bins")
-
-
-def _lags_of(features: list[str]) -> dict[str, dict[int, int]]:
-    """For each lagged variable, the column of each of its lags, in order."""
-    found: dict[str, dict[int, int]] = {}
-    for column, feature in enumerate(features):
-        if match := re.fullmatch(r"(.+)_lag(\d+)", feature):
-            found.setdefault(match[1], {0: features.index(match[1])} if match[1] in features else {})[
-                int(match[2])
-            ] = column
-    if not found:
-        raise ValueError("The cube has no lagged features. Add some with predictors(lags=...).")
-    return {name: dict(sorted(columns.items())) for name, columns in found.items()}

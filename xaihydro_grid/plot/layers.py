@@ -10,10 +10,11 @@ from matplotlib.patches import Patch, PathPatch
 from shapely import area
 
 from .basemap import DEGREES, View
+from .colors import INK
 from .shapes import as_path, cell_polygons, on_axes
 
 _DOTS_ACROSS = 70
-_HATCH: dict[str, Any] = {"hatch": "/////", "fill": False, "edgecolor": "0.1", "linewidth": 0}
+_HATCH: dict[str, Any] = {"hatch": "////", "fill": False}
 #: The hatching of more cells than this is kept as an image, as it would make a vector file huge.
 _MOST_DRAWN = 5000
 
@@ -62,14 +63,16 @@ def hatch_cells(ax: Axes, view: View, marked: np.ndarray) -> None:
 
 
 def hatch(ax: Axes, polygons: np.ndarray) -> None:
-    """Hatch polygons that are in the coordinates of the axes."""
-    patch = PathPatch(as_path(polygons), zorder=1.5, rasterized=len(polygons) > _MOST_DRAWN, **_HATCH)
-    patch.set_hatch_linewidth(0.5)
-    ax.add_artist(patch).set_in_layout(False)
+    """Hatch polygons that are in the coordinates of the axes, so that it shows on dark colours and pale."""
+    path, is_image = as_path(polygons), len(polygons) > _MOST_DRAWN
+    for color, width in (((1, 1, 1, 0.7), 1.1), (INK, 0.5)):
+        patch = PathPatch(path, edgecolor=color, linewidth=0, zorder=1.5, rasterized=is_image, **_HATCH)
+        patch.set_hatch_linewidth(width)
+        ax.add_artist(patch).set_in_layout(False)
 
 
 def hatch_key(marked: xr.DataArray, label: str | None = None) -> Patch:
-    key = Patch(label=str(label or marked.name or "marked"), **_HATCH | {"linewidth": 0.5})
+    key = Patch(label=str(label or marked.name or "marked"), edgecolor=INK, linewidth=0.5, **_HATCH)
     key.set_hatch_linewidth(0.5)
     return key
 

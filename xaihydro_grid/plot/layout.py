@@ -26,7 +26,7 @@ _LETTERS = [letter * times for times in range(1, 5) for letter in string.ascii_l
 
 class Panel(NamedTuple):
     #: Its position along the dimensions of the panels.
-    index: dict[Hashable, int]
+    place: dict[Hashable, int]
     values: np.ndarray
     scale: Scale
     units: str
@@ -81,7 +81,7 @@ class Layout:
     def panels(
         self, data: xr.DataArray, colors: Mapping[str, Any], seen: xr.Variable | None = None
     ) -> list[Panel]:
-        """The panels in reading order. Those in the same units share a scale, which spans what is ``seen``."""
+        """In reading order. Panels in the same units share a scale, which spans what is ``seen``."""
         places = product(*(range(data.sizes[dim]) for dim in self.dims))
         indices = [dict(zip(self.dims, place, strict=True)) for place in places]
         units = [labels.units_of(data.isel(index)) for index in indices]
@@ -126,9 +126,9 @@ class Layout:
             grid = self._grid(data, panels, paint, shape, has_own_bars, axes_options)
             labels.set_suptitle(grid.fig, title, *notes)
             if has_own_bars:
-                for mesh, panel in zip(grid._mappables, panels, strict=True):
+                for mesh, ax, panel in zip(grid._mappables, grid.axs.flat, panels, strict=False):
                     text = labels.in_units(label, panel.units) if label else panel.units * (label is None)
-                    mesh.colorbar = colorbar(panel.scale, mesh.axes, labels.literal(text), **options)
+                    mesh.colorbar = colorbar(panel.scale, ax, labels.literal(text), **options)
             elif has_bar:
                 text = panels[0].units if label is None else label
                 grid.cbar = colorbar(scale, list(grid.axs.flat), labels.literal(text), **options)
@@ -178,14 +178,16 @@ class Layout:
             self.figsize or (max(columns * width + bars, 5), rows * (width * shape + 0.4) + 1)
         )
         grid.fig.set_layout_engine("compressed")
-        letters_across = int(np.clip(12 * (grid.fig.get_figwidth() - 1) / columns, 12, 36))
         for ax in grid.axs.flat[len(panels) :]:
             ax.set_visible(False)
-        for position, (ax, panel) in enumerate(zip(grid.axs.flat, panels, strict=False)):
+        names = [", ".join(labels.label_of(data[dim][k]) for dim, k in p.place.items()) for p in panels]
+        # Titles are wrapped to their panels, and shrink if one word is too wide.
+        across = int(np.clip(12 * (grid.fig.get_figwidth() - 1) / columns, 8, 36))
+        size = np.clip(10 * across / max(len(word) for name in names for word in f"{name} .".split()), 7, 10)
+        for position, (ax, panel, name) in enumerate(zip(grid.axs.flat, panels, names, strict=False)):
             grid._mappables.append(paint(ax, panel))
-            name = ", ".join(labels.label_of(data[dim][k]) for dim, k in panel.index.items())
-            name = textwrap.fill(self._lettered(position, name), letters_across, break_long_words=False)
-            ax.set_title(labels.literal(name), fontsize=10, y=1, loc="left" if self.letters else "center")
+            name = textwrap.fill(self._lettered(position, name), across, break_long_words=False)
+            ax.set_title(labels.literal(name), fontsize=size, y=1, loc="left" if self.letters else "center")
             if ax.get_subplotspec().colspan.start:
                 ax.tick_params(labelleft=False)
                 ax.set_ylabel("")

@@ -13,7 +13,11 @@ from .panels import legend, name_rows, new_axes, zero_line
 from .sampling import groups_as_features, row_dims, take
 
 ADEQUATE_R2 = 0.5  # xaiHydro's threshold for a local surrogate
-_METHODS = {"shap": ("SHAP", "SHAP()"), "breakdown": ("Break-down", "BreakDown()")}
+_METHODS = {
+    "shap": ("SHAP", "SHAP()"),
+    "breakdown": ("Break-down", "BreakDown()"),
+    "integrated_gradients": ("Integrated gradients", "IntegratedGradients()"),
+}
 
 
 def waterfall(
@@ -26,7 +30,7 @@ def waterfall(
     cube
         A cube narrowed to one cell and time.
     method
-        ``"shap"`` or ``"breakdown"``; by default the first that the cube holds.
+        ``"shap"``, ``"breakdown"`` or ``"integrated_gradients"``; by default the first that the cube holds.
     ax
         The axes to draw on.
     max_features
@@ -38,13 +42,15 @@ def waterfall(
     BarContainer
         The features' bars. What the model leaves unexplained is a further, hatched bar.
     """
-    method = method or ("breakdown" if "breakdown" in cube and "shap" not in cube else "shap")
+    method = method or next((name for name in _METHODS if name in cube), "shap")
     if method not in _METHODS:
-        raise ValueError(f"method= is 'shap' or 'breakdown', not {method!r}.")
+        raise ValueError(f"method= is one of {', '.join(map(repr, _METHODS))}, not {method!r}.")
     title, maker = _METHODS[method]
     optional = ["feature_value", "observed", "prediction", f"{method}_order"]
     data = take(cube, maker, [method, f"{method}_base"], optional)
     row = _one_row(groups_as_features(data, method), method)
+    if "lag" in row.dims:
+        row = row.sum("lag", skipna=False, keep_attrs=True)
     values, base = row[method].values.astype(float), float(row[f"{method}_base"])
     settings, drivers = _settings(row), np.array(axes.drivers(row))
     is_summed = len(values) > max_features and len(set(drivers)) < len(values)
@@ -66,7 +72,10 @@ def waterfall(
     ax = new_axes(ax, (7, 2.3 + 0.36 * len(steps)))
     bars = _signed_bars(ax, steps, left=ends - steps)
     ax.vlines(ends[:-1], np.arange(len(steps) - 1) + 0.3, np.arange(1, len(steps)) - 0.3, color="0.4", lw=0.7)
-    marks = [("background mean", base, ":"), ("predicted", ends[-1], "--")]
+    marks = [
+        ("baseline" if method == "integrated_gradients" else "background mean", base, ":"),
+        ("predicted", ends[-1], "--"),
+    ]
     observed, notes = float(row.get("observed", np.nan)), []
     link = row[method].attrs.get("link", "identity")
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -89,7 +98,7 @@ def waterfall(
     name_rows(ax, names)
     ax.set_xlabel(labels.with_units("Prediction", row[method].attrs.get("units")))
     legend(ax, lines, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, columnspacing=1)
-    labels.describe(ax, title, row, row[method], *notes)
+    labels.describe(ax, title, row, row[method], *notes, labels.memory(cube) * ("feature_value" in row))
     return bars
 
 

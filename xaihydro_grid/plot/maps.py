@@ -136,11 +136,11 @@ def map(
     def paint(ax: Axes, panel: Panel) -> Any:
         artist = layers.fill(ax, view, panel.values, cmap=panel.scale.cmap, norm=panel.scale.norm)
         if grey.any():
-            layers.fill(ax, view, np.where(grey[panel.index], 1, np.nan), cmap=ListedColormap([LOW_SKILL]))
+            layers.fill(ax, view, np.where(grey[panel.place], 1, np.nan), cmap=ListedColormap([LOW_SKILL]))
         if stipple is not None:
-            layers.stipple(ax, view, (dotted & ~grey)[panel.index].values)
+            layers.stipple(ax, view, (dotted & ~grey)[panel.place].values)
         if hatch is not None:
-            layers.hatch_cells(ax, view, (hatched & ~grey)[panel.index].values)
+            layers.hatch_cells(ax, view, (hatched & ~grey)[panel.place].values)
         if borders is not None:
             layers.outline(ax, view, borders)
         view.frame(ax)

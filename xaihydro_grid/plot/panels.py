@@ -62,9 +62,8 @@ def colorbar(scale: Scale, ax: Axes | list[Axes], label: str, /, **options: Any)
         place = {"ax": ax, "shrink": 0.8}
     else:
         place = {"cax": ax.inset_axes((1.03, 0.04, 0.035, 0.88))}
-    bar = figure.colorbar(
-        ScalarMappable(scale.norm, scale.cmap), **{"extend": scale.extend} | place | options
-    )
+    options = {"extend": scale.extend, **place, **options}
+    bar = figure.colorbar(ScalarMappable(scale.norm, scale.cmap), **options)
     bar.set_label(textwrap.fill(label, 40), fontsize=9)
     bar.ax.yaxis.set_offset_position("left")
     tidy(bar.ax)

@@ -19,7 +19,7 @@ _POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
 
 def geometries(shapes: Any, what: str, on_earth: bool = True) -> np.ndarray:
-    """Shapely geometries, in degrees if ``on_earth``. GeoPandas and regionmask are known by their attributes."""
+    """Shapely geometries, in degrees if ``on_earth``, without importing GeoPandas or regionmask."""
     if on_earth and getattr(shapes, "crs", None) is not None:
         shapes = shapes.to_crs(4326)
     if isinstance(shapes, Mapping):
@@ -29,8 +29,8 @@ def geometries(shapes: Any, what: str, on_earth: bool = True) -> np.ndarray:
     )
     if not found.size or not shapely.is_valid_input(found).all():
         raise TypeError(
-            f"{what} takes a GeoDataFrame, a GeoSeries, regionmask regions, or shapely geometries in a dict or "
-            "a list. Read a file with geopandas.read_file first."
+            f"{what} takes a GeoDataFrame, a GeoSeries, regionmask regions, or shapely geometries in a "
+            "dict or a list. Read a file with geopandas.read_file first."
         )
     if on_earth and np.nanmax(abs(shapely.bounds(found)[:, 1::2]), initial=0) > 90.001:
         raise ValueError(f"{what} is not in degrees. Pass a GeoDataFrame that knows its crs, or convert it.")
@@ -44,7 +44,7 @@ def place_shapes(data: xr.DataArray, shapes: Any, panels: Collection[Hashable]) 
     dims = listed or [dim for dim in spare if data.sizes[dim] > 1] or spare
     if not dims or (not listed and len(dims) > 1):
         raise ValueError(
-            f"shapes= draws a field with one dimension of regions or catchments, but {data.name!r} has {spare}. "
+            f"shapes= needs one dimension of regions or catchments, but {data.name!r} has {spare}. "
             "Reduce it, as with regional_mean; or draw the polygons over a grid with outlines=."
         )
     polygons = geometries(shapes, "shapes=")[_positions(shapes, data[dims[0]])]
@@ -77,8 +77,8 @@ def _positions(shapes: Any, labels: xr.DataArray) -> np.ndarray:
     best = max(map(_spelled, keys), key=lambda known: wanted.isin(known).sum())
     if not wanted.isin(best).all():
         raise ValueError(
-            f"shapes= has no polygon for the {labels.name} {wanted[~wanted.isin(best)][0]!r}; its labels begin "
-            f"with {', '.join(best[:3])}. Label it as the field is, as with shapes.set_index(column)."
+            f"shapes= has no polygon for the {labels.name} {wanted[~wanted.isin(best)][0]!r}; its labels "
+            f"begin with {', '.join(best[:3])}. Label it as the field is, as with shapes.set_index(column)."
         )
     if (twice := best.duplicated() & best.isin(wanted)).any():
         raise ValueError(
