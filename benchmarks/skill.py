@@ -19,7 +19,7 @@ import xaihydro_grid as xg
 
 from .learners import FULL_DEPTH, boosters
 
-N_CELLS = 100
+N_CELLS = 40
 
 
 def problems(folder):
