@@ -204,7 +204,21 @@ class Cell:
 def join_rows(results: Sequence[PerRow], indices: Sequence[Array]) -> PerRow:
     """Join the results for several sets of rows, in the order of their positions."""
     positions = np.concatenate(indices)
-    order = slice(None) if (positions[1:] > positions[:-1]).all() else np.argsort(positions, kind="stable")
+    is_ordered = (positions[1:] > positions[:-1]).all()
+    places = None if is_ordered else np.argsort(np.argsort(positions, kind="stable"), kind="stable")
+
+    def joined(parts: Sequence[Array]) -> Array:
+        if places is None:
+            return np.concatenate(parts)
+        whole, start = (
+            np.empty((len(places), *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts})),
+            0,
+        )
+        for part in parts:  # one copy, as these can be large
+            whole[places[start : start + len(part)]] = part
+            start += len(part)
+        return whole
+
     if isinstance(results[0], tuple):
-        return tuple(np.concatenate(parts)[order] for parts in zip(*results, strict=True))
-    return np.concatenate(results)[order]
+        return tuple(map(joined, zip(*results, strict=True)))
+    return joined(results)

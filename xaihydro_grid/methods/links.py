@@ -30,8 +30,19 @@ def varies_in_time(swaps: Swaps) -> Array:
     return np.array([varies[list(columns)].any() for columns in swaps.groups])
 
 
-def link_p(swaps: Swaps, without: Array) -> Array:
-    """One-sided p-values, given the mean prediction with each group shuffled, as (row, group)."""
+def early_donors(swaps: Swaps) -> Array | None:
+    """The test's donors, if they can go through the model together with the shuffles, which is quicker."""
+    cell = swaps.cell
+    if swaps.copula or cell.history or cell.setup.in_sample is not None:
+        return None
+    return swaps.nearby_years(_records(cell))
+
+
+def link_p(swaps: Swaps, without: Array, added: Array | None = None) -> Array:
+    """One-sided p-values, given the mean prediction with each group shuffled, as (row, group).
+
+    ``added`` is the prediction less its mean with the `early_donors`, if that is known.
+    """
     cell, records = swaps.cell, _records(swaps.cell)
     if (freedom := sum(record.freedom for record in records.values())) < MIN_FREEDOM:
         return np.full(len(swaps.groups), np.nan)
@@ -39,10 +50,11 @@ def link_p(swaps: Swaps, without: Array) -> Array:
         # Seasons may tie two features together more, or less, than their weather does.
         weather = (_departures(values, records) for values in (copula.scores, copula.latent))
         swaps = replace(swaps, residuals=copula.residuals(swaps.groups, *weather))
-    nearby = swaps.nearby_years(records)
-    predictions = swaps.predict(np.column_stack([np.arange(len(nearby)), nearby]))
-    added = np.ascontiguousarray((predictions[:, :1] - predictions[:, 1:]).mean(axis=1).T)
-    missed = np.ascontiguousarray(cell.target - without.T)
+    if added is None:
+        nearby = swaps.nearby_years(records)
+        predictions = swaps.predict(np.column_stack([np.arange(len(nearby)), nearby]))
+        added = (predictions[:, :1] - predictions[:, 1:]).mean(axis=1)
+    added, missed = np.ascontiguousarray(added.T), np.ascontiguousarray(cell.target - without.T)
     added, missed = (_departures(standardise(values), records) for values in (added, missed))
     if copula:
         freedom -= _remove_the_others(swaps, records, without, added, missed, freedom)

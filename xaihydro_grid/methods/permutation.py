@@ -14,7 +14,7 @@ from ..kernels.measures.departures import NEARBY_YEARS
 from .base import Method, Output, Result, check_choice, check_count
 from .cell import Cell, Setup
 from .groups import Grouping, check_grouping, group_axis, group_columns
-from .links import link_p, varies_in_time
+from .links import early_donors, link_p, varies_in_time
 from .swaps import Swaps
 
 
@@ -26,6 +26,8 @@ class Shuffled(NamedTuple):
     #: The mean prediction with each group shuffled, as (row, group).
     without: Array
     swaps: Swaps
+    #: As for `link_p`.
+    added: Array | None
 
 
 @dataclass(frozen=True)
@@ -90,21 +92,27 @@ class PermutationImportance(Method):
         ]
 
     def __call__(self, cell: Cell) -> Result:
-        shuffled = self.shuffled(cell)
+        shuffled = self.shuffled(cell, for_test=True)
         return {
             "permutation_importance": shuffled.importance,
             "permutation_importance_se": shuffled.error,
             "permutation_importance_p": _p_values(cell, shuffled),
         }
 
-    def shuffled(self, cell: Cell) -> Shuffled:
+    def shuffled(self, cell: Cell, for_test: bool = False) -> Shuffled:
         groups, n_rows = list(group_columns(self, self.groups, cell.setup).values()), len(cell.X)
         swaps, partitions = Swaps.of(cell, groups, self.conditional), cell.jackknife_groups()
         sizes = [partition.max() + 1 for partition in partitions]
         rise, without = np.zeros((1 + sum(sizes), len(groups))), np.zeros((n_rows, len(groups)))
+        nearby, added = early_donors(swaps) if for_test else None, None
         for part in batches(self.repeats, n_rows * swaps.width, HELD_VALUES):
             # The first alternative is the row itself, so an unused feature scores exactly zero.
-            predictions = swaps.predict(swaps.shuffles(count := part.stop - part.start))
+            donors = swaps.shuffles(count := part.stop - part.start)
+            if nearby is None or part.start:
+                predictions = swaps.predict(donors)
+            else:
+                predictions, later = np.split(swaps.predict(np.hstack([donors, nearby])), [1 + count], axis=1)
+                added = (predictions[:, :1] - later).mean(axis=1)
             losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions).reshape(
                 len(rise), -1, len(groups)
             )
@@ -116,7 +124,7 @@ class PermutationImportance(Method):
         left_out = np.split(rise[1:], np.cumsum(sizes))[:-1]
         variance = sum((len(each) - 1) * each.var(axis=0) for each in left_out) if sizes else np.nan * rise[0]
         error = np.sqrt(variance * cell.fitted.variance_inflation)
-        return Shuffled(rise[0], error, min(sizes, default=2) - 1, without, swaps)
+        return Shuffled(rise[0], error, min(sizes, default=2) - 1, without, swaps, added)
 
     def predictions_per_row(self, setup: Setup) -> float:
         return (self.repeats + NEARBY_YEARS) * len(setup.features) * setup.replacement_cost
@@ -154,7 +162,7 @@ def _p_values(cell: Cell, shuffled: Shuffled) -> Array:
         differs = (cell.X[0] != cell.X).any(axis=0)
         among_places = [differs[list(columns)].any() for columns in swaps.groups]
         p_values[among_places] = np.where(shuffled.importance == 0, 1, tail)[among_places]
-    return np.where(varies_in_time(swaps), link_p(swaps, without), p_values)
+    return np.where(varies_in_time(swaps), link_p(swaps, without, shuffled.added), p_values)
 
 
 def loss_units(loss: str, units: str) -> str:
