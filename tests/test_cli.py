@@ -132,6 +132,20 @@ def test_designs_and_seasons_are_the_librarys(data):
             assert expected[name].notnull().any()
             np.testing.assert_allclose(found[name], expected[name])
         assert "job.yaml is valid" in command("check", "job.yaml").output
+    assert "the rows of Apr, May, Jun, Jul, Aug, Sep where wet is not zero" in found.provenance
+
+
+def test_replicates_are_not_counted_as_cells_and_noise_gets_no_leader(data, monkeypatch):
+    noise = np.random.default_rng(0).normal(size=60) + np.arange(60) % 30
+    data.flow[:, 0, 0] = noise
+    data.to_netcdf("noisy.nc")
+    shown = {}
+    monkeypatch.setattr(xg.plot, "map", lambda leading, **options: shown.update(options))
+    job = write_job(
+        data="noisy.nc", model="{estimator: Ridge, bootstrap: 2}", methods="[SHAP, Residuals]", figures="true"
+    )
+    assert "12 cells explained" in command("run", job).output
+    assert np.flatnonzero(shown["low_skill"]).tolist() == [0]
 
 
 @pytest.mark.parametrize("anomalies", [False, True])

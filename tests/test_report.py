@@ -278,6 +278,19 @@ def test_a_fit_without_folds_is_not_said_to_have_seen_what_it_has_not(basin, rea
     assert "Scores are for times outside the training period" in later
 
 
+def test_anomalies_get_no_scores_that_divide_by_their_mean(basin, read):
+    rain, y = (each[:800, 0] for each in basin)
+    X, y = xg.predictors({"rain": rain}, anomalies=True), xg.anomalies(y)
+    cube = explained(X, y, xg.Residuals(), xg.SHAP(), xg.SHAP(conditional=True, nsim=2, name="second"))
+    assert cube.metric[cube.skill.isnull()].values.tolist() == ["kge", "pbias"]
+    text = read(cube)
+    assert "KGE" not in text
+    assert "The seasonal cycle was removed from rain and flow" in text
+    assert "is not drawn. Conditional SHAP values" in text
+    with pytest.raises(ValueError, match="KGE divides by the mean"):
+        explained(X, y, xg.PermutationImportance("kge"))
+
+
 def test_groups_in_causal_order_are_drawn_and_described(basin, read):
     rain, y = (each[:400, 0] for each in basin)
     X = xg.predictors({"rain": rain, "melt": rain**2, "soil": y.shift(time=1)})

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from calendar import month_abbr
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -168,6 +169,12 @@ class Mask(Settings):
     def expand(cls, given: Any) -> Any:
         return {"variable": given} if isinstance(given, str) else given
 
+    def in_words(self) -> str:
+        limits = [
+            f"{side} {limit:g}" for side, limit in self.given("above", "below").items() if limit is not None
+        ]
+        return f"{self.variable} is {' and '.join(limits) or 'not zero'}"
+
 
 class Events(Settings):
     """The target's extremes, with the options of `events`."""
@@ -184,6 +191,12 @@ class Season(Settings):
 
     months: Several[Annotated[Integer, Field(ge=1, le=12)]] | None = None
     mask: Mask | None = None
+
+    def in_words(self) -> str:
+        """Empty if all rows are kept."""
+        months = f" of {', '.join(month_abbr[month] for month in self.months)}" if self.months else ""
+        mask = f" where {self.mask.in_words()}" if self.mask else ""
+        return f"the rows{months}{mask}" if months or mask else ""
 
 
 class Where(Settings):

@@ -12,6 +12,7 @@ import xarray as xr
 import xaihydro_grid as xg
 
 from ..grid.inputs import Inputs
+from ..grid.provenance import cube_attrs, read_provenance
 from ..labels import axes
 from ..labels.align import align_cells, align_variables
 from ..labels.area import cell_weights
@@ -68,7 +69,10 @@ class Plan:
                 options["cv"] = xg.Folds(**self._with_fields(job.model.cv.given()))
             model = xg.fit(job.model.make_estimator(), self.X, self.y, **options, **shared)
         options = self._with_fields(job.given("per"))
-        return xg.explain(model, self.X, self.y, methods=self.methods, where=self.where, **options, **shared)
+        cube = xg.explain(model, self.X, self.y, methods=self.methods, where=self.where, **options, **shared)
+        if season := job.season.in_words():  # which `explain` sees only as missing rows
+            cube.attrs = cube_attrs(read_provenance(cube) | {"season": season})
+        return cube
 
     def _with_fields(self, options: dict[str, Any]) -> dict[str, Any]:
         return {

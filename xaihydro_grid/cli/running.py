@@ -18,7 +18,7 @@ import xaihydro_grid as xg
 from ..grid.cells import recorded_seed
 from ..grid.designs import REPLICATE
 from ..grid.provenance import read_provenance
-from ..grid.status import Status
+from ..grid.status import Status, of_cells
 from ..labels import axes
 from ..labels.features import summary
 from ..labels.places import map_dims
@@ -170,7 +170,7 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
 
 
 def _outcome(cube: xr.Dataset) -> str:
-    counts = np.bincount(cube["status"].values.astype(int).ravel(), minlength=len(Status))
+    counts = np.bincount(of_cells(cube["status"]).values.astype(int).ravel(), minlength=len(Status))
     explained, *others = (
         f"{counts[kind]:,} {kind.name.lower().replace('_', ' ')}" for kind in Status if counts[kind]
     )
@@ -203,10 +203,16 @@ def _members(cube: xr.Dataset) -> Hashable | None:
 
 
 def _dominant_driver(cube: xr.Dataset) -> None:
+    """Where the model has no skill, its leader is noise, and is not named."""
+    skill, options = cube.get("record_skill", cube.get("skill")), dict[str, Any]()
+    if skill is not None and set(cube["status"].dims) <= set(skill.dims):
+        nse = skill.sel(metric="nse", drop=True)
+        options["low_skill"] = (nse.mean(REPLICATE) if REPLICATE in nse.dims else nse) <= 0
     if REPLICATE in cube.dims:
-        xg.plot.map(xg.consensus(cube), col=_members(cube.isel({REPLICATE: 0})), min_agreement=STABLE)
+        members = _members(cube.isel({REPLICATE: 0}))
+        xg.plot.map(xg.consensus(cube), col=members, min_agreement=STABLE, **options)
     else:
-        xg.plot.map(xg.dominant_driver(cube), col=_members(cube))
+        xg.plot.map(xg.dominant_driver(cube), col=_members(cube), **options)
 
 
 def _hovmoller(cube: xr.Dataset) -> None:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..labels import axes
 from ..labels.align import align_cells
+from ..labels.baselines import marked
 from ..labels.periods import lasting_encoding
 from ..labels.phases import anniversaries, timing_of
 from ..labels.places import mapping_of
@@ -181,6 +182,7 @@ def _setup(model: ModelGrid | None, inputs: Inputs, pools_cells: bool, selects_t
         windows=_windows(model, time) if model else None,
         pools_cells=pools_cells,
         selects_times=selects_times,
+        target_is_anomaly=inputs.y is not None and bool(marked(inputs.y)),
         in_sample=in_sample.get(validation or ""),
     )
 

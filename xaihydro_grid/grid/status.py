@@ -5,6 +5,9 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+import xarray as xr
+
+from .designs import REPLICATE
 
 
 class Status(IntEnum):
@@ -33,6 +36,11 @@ def status_attrs() -> dict[str, Any]:
         "flag_values": np.array(list(Status), np.int8),
         "flag_meanings": " ".join(status.name.lower() for status in Status),
     }
+
+
+def of_cells(status: xr.DataArray) -> xr.DataArray:
+    """One status a cell, however many replicates it has: explained, if any of them is."""
+    return status.min(REPLICATE, keep_attrs=True) if REPLICATE in status.dims else status
 
 
 def require_explained(status: Any, results: Iterable[Any] = ()) -> None:

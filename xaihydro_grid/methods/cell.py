@@ -58,6 +58,8 @@ class Setup:
     in_sample: Array | None = None
     #: Whether ``where`` chose among the times.
     selects_times: bool = False
+    #: Whether the target is known to be an anomaly, so that no score may divide by its mean.
+    target_is_anomaly: bool = False
 
     def when(self, times: Array) -> When:
         """Where some positions on the time axis lie in the model's training."""

@@ -80,6 +80,10 @@ class PermutationImportance(Method):
             raise ValueError(
                 "PermutationImportance: conditional=True has no meaning for a model with memory."
             )
+        if self.loss == "kge" and setup.target_is_anomaly:
+            raise ValueError(
+                'PermutationImportance: KGE divides by the mean, which anomalies lack. Use loss="nse".'
+            )
         dim, axes, attrs = group_axis(self.groups, list(group_columns(self, self.groups, setup)))
         loss = self.loss if isinstance(self.loss, str) else getattr(self.loss, "__name__", "custom")
         units = loss_units(self.loss, setup.target_units) if isinstance(self.loss, str) else ""

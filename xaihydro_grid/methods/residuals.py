@@ -19,6 +19,7 @@ class Residuals(Method):
     Gives ``residual`` (observed minus predicted) and ``skill``, whose ``metric`` is ``nse``, ``kge``,
     ``pbias`` (per cent; positive when the model is too high), ``rmse``, ``mae``, ``climatology_skill``
     (1 - MSE / the MSE of the calendar months' means) and ``residual_autocorrelation`` (at lag one).
+    ``kge`` and ``pbias`` divide by the target's mean, so they are NaN for a target from `anomalies`.
     If ``where`` selects some of the times, ``skill`` refers to those, and ``record_skill`` to all of them.
     """
 
@@ -60,8 +61,8 @@ def _skill(cell: Cell) -> Array:
     return np.array(
         [
             1 - LOSSES["nse"](sums),
-            1 - LOSSES["kge"](sums),
-            100 * relative_bias(sums),
+            np.nan if setup.target_is_anomaly else 1 - LOSSES["kge"](sums),
+            np.nan if setup.target_is_anomaly else 100 * relative_bias(sums),
             LOSSES["rmse"](sums),
             LOSSES["mae"](sums),
             np.nan

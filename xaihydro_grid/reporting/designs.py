@@ -64,7 +64,7 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     data = data.isel(region=np.sort(np.argsort(-data[ROWS_AVAILABLE].values, kind="stable")[:_MAX_REGIONS]))
     names = [str(name) for name in data["region"].values]
     if "skill" in data:
-        scores = data.sel(metric=["nse", "kge"])
+        scores = data.sel(metric=["nse"] if study.target_baseline.kind else ["nse", "kge"])
         if len(names) == 1 and "skill" not in digest.maps:
             rows, nse = (
                 "the explained rows" if study.chosen_rows else "all rows",
@@ -73,7 +73,7 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             yield Finding("Skill", f"Over {rows}, the NSE is {nse[0][0]}. {study.validation}")
         yield Table(
             f"Skill{' on the explained rows' * bool(study.chosen_rows)}, ± one standard error.",
-            ["Region", "NSE", "KGE"],
+            ["Region", *map(str.upper, scores["metric"].values)],
             [[name, *row] for name, row in zip(names, _with_errors(scores, "skill"), strict=True)],
         )
     if (name := "permutation_importance") in data:

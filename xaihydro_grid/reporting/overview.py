@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.drivers import dominant_driver
-from ..grid.status import Status
+from ..grid.status import Status, of_cells
 from ..plot.attributions import draw_beeswarm
 from ..plot.labels import in_units, number
 from .atlas import Atlas
@@ -93,6 +93,7 @@ def _skill_finding(digest: Digest, atlas: Atlas, study: Study, nse: xr.DataArray
 
 def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     status = digest.maps["status"].where(~digest.explained, Status.EXPLAINED)
+    status = of_cells(status)
     meanings = dict(zip(status.attrs["flag_values"], status.attrs["flag_meanings"].split(), strict=True))
     counts = {name.replace("_", " "): int((status == flag).sum()) for flag, name in meanings.items()}
     if left_out := {
@@ -105,7 +106,7 @@ def coverage(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
             f"no data, cells were left out as: {reasons}.",
         )
         if atlas.has_maps:
-            best = status.min(digest.unmapped_dims, keep_attrs=True)
+            best = status.min([dim for dim in digest.unmapped_dims if dim in status.dims], keep_attrs=True)
             best = best.where(best != Status.NO_DATA)
             present = {flag: name for flag, name in meanings.items() if (best == flag).any()}
             best.attrs = {"flag_values": list(present), "flag_meanings": " ".join(present.values())}

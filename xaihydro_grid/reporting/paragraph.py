@@ -56,9 +56,12 @@ class Paragraph:
         for method in methods:
             # Of two of a kind, the report shows the one that kept its usual name, or else the first.
             shown = min((m for m in methods if m["name"] == method["name"]), key=lambda m: "named" in m)
-            write = getattr(self, f"_method_{method['name'].lower()}", None) if method is shown else None
-            write = write or self._other_method
-            sentences += write(method)
+            if method is not shown and method["name"] == "SHAP":
+                sentences += ["A further set of values is in the cube, but is not drawn."]
+                sentences += self._method_shap(method, method["named"])
+            else:
+                own = getattr(self, f"_method_{method['name'].lower()}", None) if method is shown else None
+                sentences += (own or self._other_method)(method)
         return " ".join([*sentences, *self._curves(), *self._closing()])
 
     def _data(self) -> Iterator[str]:
@@ -67,9 +70,12 @@ class Paragraph:
         predictors = f"{counted(len(features), 'predictor')} ({', '.join(features)})"
         period = f", for {study.period}" if study.period else ""
         yield f"We related {in_units(study.target, study.units)} to {predictors} in {cells}{period}."
-        for step, names in study.provenance.get("preparation", {}).items():
-            part = "seasonal cycle" if step == "anomalies" else "trend"
-            yield f"The {part} was removed from {listing(names)}."
+        for step, part in (("anomalies", "seasonal cycle"), ("detrended", "trend")):
+            names = study.provenance.get("preparation", {}).get(step, [])
+            if names := [*names, *[study.target] * (step in study.target_baseline.kind)]:
+                yield f"The {part} was removed from {listing(dict.fromkeys(names))}."
+        if season := study.provenance.get("season"):
+            yield f"After any lags were made, only {season} were kept, for the fit and the background too."
         if study.chosen_rows:
             yield f"Only some times were explained: {study.chosen_rows}."
         if grouped := list(self._drivers()):
@@ -148,8 +154,8 @@ class Paragraph:
         text += f" ({options.get('background_size')} rows, drawn by area)" if background == "global" else ""
         return text if link == "identity" else f"{text}, on the {link} scale"
 
-    def _method_shap(self, options: dict[str, Any]) -> Iterator[str]:
-        attrs = self._attrs("shap")
+    def _method_shap(self, options: dict[str, Any], name: str = "shap") -> Iterator[str]:
+        attrs = self._attrs(name)
         kind = "Path-dependent" if attrs.get("background") == "tree_path" else "Interventional"
         sources = ["Lundberg and Lee, 2017", *["Lundberg et al., 2020"] * (self.model.get("kind") == "trees")]
         if options.get("conditional"):
@@ -161,7 +167,7 @@ class Paragraph:
                 f"{self.cite('Štrumbelj and Kononenko, 2014')}"
             )
         if attrs:
-            yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against('shap', options)}."
+            yield f"{kind} SHAP values {self.cite(*sources)} were {how}, {self._against(name, options)}."
         if groups := options.get("groups"):
             yield f"The features of {_groups_in_words(groups)} were one player."
         if options.get("conditional"):
@@ -171,10 +177,10 @@ class Paragraph:
             yield f"Causes were credited first {self.cite('Frye et al., 2020')}: {tiers}, then any others."
         if self.model.get("memory"):
             yield "An absent predictor took its whole history from another part of the background's record."
-        if "shap_se" in self.digest.maps:
+        if f"{name}_se" in self.digest.maps:
             yield (
                 "The mean standard error of the SHAP values was "
-                f"{labels.number(float(self.atlas.mean(self.digest.maps['shap_se'])))}."
+                f"{labels.number(float(self.atlas.mean(self.digest.maps[f'{name}_se'])))}."
             )
 
     def _method_shapinteractions(self, options: dict[str, Any]) -> Iterator[str]:
@@ -263,11 +269,9 @@ class Paragraph:
     def _method_residuals(self, options: dict[str, Any]) -> Iterator[str]:
         where = "" if "per" in self.study.provenance else "in each cell "
         where += "over the whole record " * bool(self.study.chosen_rows)
-        yield (
-            f"Skill was scored {where}by the NSE {self.cite('Nash and Sutcliffe, 1970')} and "
-            f"KGE {self.cite('Gupta et al., 2009')}, and the residuals are shown in a panel of four "
-            "plots."
-        )
+        kge = "" if self.study.target_baseline.kind else f" and KGE {self.cite('Gupta et al., 2009')}"
+        yield f"Skill was scored {where}by the NSE {self.cite('Nash and Sutcliffe, 1970')}{kge},"
+        yield "and the residuals are shown in a panel of four plots."
         if self.digest.greyed.any():
             yield (
                 f"Cells with an NSE of {labels.number(self.digest.min_skill)} or less were left out of "

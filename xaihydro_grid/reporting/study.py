@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from ..grid.provenance import holds_nothing_out, read_provenance
+from ..labels.baselines import Baseline
 from ..labels.time import steps_per_year
 from ..plot import labels
 from ..plot.labels import in_units
@@ -35,6 +36,7 @@ class Study:
         self.model: dict[str, Any] = self.provenance.get("model") or {}
         target = self.provenance.get("target") or {}
         self.target = str(target.get("name") or "the target")
+        self.target_baseline = Baseline.parse(target.get("baseline", ""))
         self.units = labels.pretty_units(target.get("units"))
         self.was_fitted = self.model.get("per") in ("cell", "grid", "region")
         #: Nothing was held out, and the rows may be those of training. Which they are, no provenance shows.
