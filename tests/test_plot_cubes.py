@@ -13,6 +13,7 @@ from support import grid, series
 
 import xaihydro_grid as xg
 from xaihydro_grid.plot import sampling, tiles
+from xaihydro_grid.reporting import details
 
 pytestmark = pytest.mark.filterwarnings("error")
 SLOPES = {"rain": 3.0, "heat": -2.0, "wind": 0.5}
@@ -182,6 +183,23 @@ def test_the_curve_of_a_whole_grid_shows_its_opposite_cells():
     lines = labelled_lines(xg.plot.ale(responding(np.multiply, [2, -2], per="grid"), "x1").axes)
     assert np.polyfit(*lines["rising: 50% of rows"], 1)[0] == pytest.approx(2, rel=1e-4)
     assert np.polyfit(*lines["falling: 50% of rows"], 1)[0] == pytest.approx(-2, rel=1e-4)
+
+
+def test_the_report_draws_opposite_cells_and_the_pair(tmp_path, monkeypatch):
+    drawn, picture = {}, details.picture
+
+    def noted(artist, name):
+        drawn[name] = set(labelled_lines(artist.axes))
+        return picture(artist, name)
+
+    monkeypatch.setattr(details, "picture", noted)
+    X = grid(40, 1, 2)[0].isel(lat=0).drop_vars(["lat", "lon"])
+    X[..., 2] = [1, -1]
+    cube = xg.explain(lambda x: x[:, 1] * x[:, 2], X, methods=[xg.ALE(4, pair=("x0", "x1"))])
+    xg.report(cube, tmp_path / "report.html")
+    assert drawn["ALE of x1"] == {"rising: 50% of cells", "falling: 50% of cells"}
+    assert "ALE of a pair" in drawn
+    assert "second-order ALE of x0 and x1" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_ale_of_a_pair_is_blank_where_no_row_lies(cube):

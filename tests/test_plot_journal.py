@@ -50,6 +50,7 @@ def test_levels_give_one_colour_a_step_and_another_beyond(draw, data):
     colors = [mesh.to_rgba(value) for value in (1, 2.1, 3.9, 4.1, 9.9, 11)]
     assert [a == b for a, b in pairwise(colors)] == [False, True, False, True, False]
     assert (mesh.colorbar.ax.get_xlabel(), mesh.colorbar.extend) == ("mine", "both")
+    assert draw(data, levels=[0, 1, 99], cmap=["red", "blue"]).to_rgba(5) == (0, 0, 1, 1)
     assert list(draw(data, levels=4, vmin=0, vmax=9).norm.boundaries) == [0, 3, 6, 9]
 
 
@@ -173,6 +174,16 @@ def test_a_polygon_across_the_dateline_keeps_its_area(projection):
     rings = drawn.get_paths()[0].to_polygons()
     assert sum(shapely.Polygon(ring).area for ring in rings) == pytest.approx(40 * 80)
     assert projection == ccrs.PlateCarree() or np.ptp(np.vstack(rings)[:, 0]) == pytest.approx(40)
+
+
+def test_the_far_side_of_a_globe_is_left_out():
+    shapes = [shapely.box(-20, 0, 20, 40), shapely.box(70, 0, 110, 30), shapely.box(160, 0, 170, 10)]
+    drawn = xg.plot.map(
+        xr.DataArray([1.0, 2, 3], dims="basin"), shapes=shapes, projection=ccrs.Orthographic()
+    )
+    near, cut, far = (path.vertices / 6378137 for path in drawn.get_paths())
+    np.testing.assert_allclose([near[:, 0].max(), cut[:, 0].max()], [np.sin(np.radians(20)), 1], atol=0.02)
+    assert not len(far)
 
 
 @pytest.mark.parametrize("form", ["mask", "mask_3D", "mask_3D_frac_approx"])

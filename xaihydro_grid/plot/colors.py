@@ -39,7 +39,7 @@ class Scale:
 def color_scale(
     data: xr.DataArray,
     *,
-    cmap: str | Colormap | None = None,
+    cmap: str | Colormap | list[str] | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
     levels: Levels | None = None,
@@ -54,6 +54,7 @@ def color_scale(
         raise ValueError(
             "norm= sets the whole scale. Give it the limits, and leave out vmin=, vmax= and levels=."
         )
+    cmap = ListedColormap(cmap) if isinstance(cmap, list) else cmap
     codes, names = _categories(data)
     if not names:
         shown = data if seen is None else data.where(seen)
@@ -150,6 +151,8 @@ def _stepped(levels: Levels, span: Normalize, is_fixed: bool) -> BoundaryNorm:
         raise ValueError(
             f"levels= is a number of boundaries, from 2, or a rising list of them, not {levels!r}."
         )
+    if not np.isfinite(edges).all():
+        raise ValueError("levels= must be finite. For open ends, use extend=.")
     return BoundaryNorm(edges, len(edges) - 1)
 
 

@@ -41,7 +41,7 @@ def hovmoller(
     hatch: xr.DataArray | None = None,
     hatch_label: str | None = None,
     extent: Sequence[Any] | None = None,
-    cmap: str | Colormap | None = None,
+    cmap: str | Colormap | list[str] | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
     levels: Levels | None = None,

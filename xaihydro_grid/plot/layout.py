@@ -146,9 +146,8 @@ class Layout:
         if has_bar:
             text = panels[0].units if label is None else label
             result.colorbar = colorbar(scale, ax, labels.literal(text), **options)
-        legend(
-            ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4 if ax.get_xlabel() else 2
-        )
+        is_deep = ax.get_xlabel() or "\n" in ax.xaxis.get_major_formatter()(ax.get_xlim()[0])
+        legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4 if is_deep else 2)
         return result
 
     def _lettered(self, position: int, title: str) -> str:

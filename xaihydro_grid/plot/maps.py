@@ -42,7 +42,7 @@ def map(
     outlines: Any = None,
     extent: Sequence[float] | None = None,
     projection: ccrs.Projection | None = None,
-    cmap: str | Colormap | None = None,
+    cmap: str | Colormap | list[str] | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
     levels: Levels | None = None,

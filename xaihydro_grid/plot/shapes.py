@@ -44,7 +44,7 @@ def place_shapes(data: xr.DataArray, shapes: Any, panels: Collection[Hashable]) 
     dims = listed or [dim for dim in spare if data.sizes[dim] > 1] or spare
     if not dims or (not listed and len(dims) > 1):
         raise ValueError(
-            f"shapes= needs one dimension of regions or catchments, but {data.name!r} has {spare}. "
+            f"shapes= needs one dimension of regions or catchments, but the field has {spare}. "
             "Reduce it, as with regional_mean; or draw the polygons over a grid with outlines=."
         )
     polygons = geometries(shapes, "shapes=")[_positions(shapes, data[dims[0]])]
@@ -113,12 +113,18 @@ def on_axes(shapes: np.ndarray, projection: ccrs.Projection | None, middle: floa
         moved = shapely.set_coordinates(parts, points)
         return shapely.geometrycollections(moved, indices=owners, out=shapes.copy())
     shapes = shapely.segmentize(shapes, 2)
-    moved = shapely.transform(shapes, lambda xy: projection.transform_points(DEGREES, *xy.T)[:, :2])
-    # Cartopy cuts a shape at the edge of the map. That is slow, so it gets only those that may need it.
-    points, owners = shapely.get_coordinates(moved, return_index=True)
-    with np.errstate(invalid="ignore"):
-        jumps = ~(abs(np.diff(points, axis=0)).max(axis=1) < np.ptp(projection.x_limits) / 20)
-    for k in np.unique(owners[1:][jumps & (np.diff(owners) == 0)]):
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    points = projection.transform_points(DEGREES, *points.T)[:, :2]
+    hidden = ~np.isfinite(points).all(axis=1)  # on the far side of a globe
+    points[hidden] = 0
+    moved = shapely.set_coordinates(shapes.copy(), points)
+    is_shown = np.bincount(owners, ~hidden, len(shapes)) > 0
+    moved[~is_shown] = shapely.Polygon()
+    # Cartopy cuts a shape at the edge of the map. That is slow, so it gets only those that need it.
+    jumps = (abs(np.diff(points, axis=0)).max(axis=1) > np.ptp(projection.x_limits) / 20) & (
+        np.diff(owners) == 0
+    )
+    for k in np.union1d(owners[1:][jumps], owners[hidden & is_shown[owners]]):
         moved[k] = projection.project_geometry(shapes[k], DEGREES)
     return moved
 
