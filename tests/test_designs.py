@@ -94,6 +94,15 @@ def windowed_trend(estimator, slope, n_cells, cv=5):
     return xg.trend(slopes)
 
 
+def test_a_stub_of_a_last_window_does_not_look_like_a_weaker_response():
+    rain = red(np.random.default_rng(0), 13 * 12, 3)
+    X = xg.predictors({"rain": rain})
+    model = xg.fit(Ridge(alpha=10), X, 2 * rain, window=6, min_samples=10, rng=0)
+    slopes = xg.sensitivity(xg.explain(model, X, methods=[xg.SHAP()]), freq="6YS")
+    assert (slopes[:2] > 1.5).all()
+    assert slopes[2].isnull().all()
+
+
 def test_windows_measure_a_changing_response():
     doubling = np.linspace(1, 2, 432)
     assert windowed_trend(LinearRegression(), doubling, 100).median() == pytest.approx(1 / 36, rel=0.15)

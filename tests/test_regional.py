@@ -46,6 +46,7 @@ def test_a_static_feature_gets_a_curve_and_importance():
     np.testing.assert_allclose(clay.pdp, X[..., 0].mean() - 2 * clay.pdp_x)
     assert clay.permutation_importance == pytest.approx(8 * float(X[..., 1].var()), rel=0.15)
     assert clay.permutation_importance_p < 0.05
+    assert not clay.ale_direction_share.any()
     assert clay.importance.sel(measure="pearson") == pytest.approx(float(xr.corr(X[..., 1], y)))
     assert cube.skill.sel(metric="nse") == pytest.approx(
         r2_score(y.values.ravel(), cube.prediction.values.ravel())

@@ -16,6 +16,8 @@ from .fields import along, field, labelled, periods_of, title
 from .slopes import FEW_POINTS, short_slopes, theil_sen
 
 _COMPLETE = 0.8  # of a cell's usual year: the mean of less would be too noisy
+#: Of the usual period's rows. A model of a stub at the record's end learns less, which looks like a fall.
+_LEAST_PERIOD = 0.45
 _MIN_YEARS = 3
 _MIN_YEARS_TESTED = 8
 #: About a fitted line, n years show too little memory, and least of all where they seem to have a trend.
@@ -44,9 +46,13 @@ def _slopes(x: Array, y: Array) -> Array:
 
 
 def _slopes_by_period(x: Array, y: Array, periods: Array) -> Array:
-    return np.stack(
-        [_slopes(x[..., periods == k], y[..., periods == k]) for k in range(periods.max() + 1)], axis=-1
-    )
+    parts = [periods == k for k in range(periods.max() + 1)]
+    slopes = np.stack([_slopes(x[..., part], y[..., part]) for part in parts], axis=-1)
+    counts = np.stack([np.count_nonzero(~np.isnan(y[..., part]), axis=-1) for part in parts], axis=-1)
+    usual = np.square(counts).sum(axis=-1) / np.maximum(
+        counts.sum(axis=-1), 1
+    )  # the period of an average row
+    return np.where(counts >= _LEAST_PERIOD * usual[..., None], slopes, np.nan)
 
 
 def sensitivity(cube: xr.Dataset, freq: str | None = None, *, dim: Hashable | None = None) -> xr.DataArray:

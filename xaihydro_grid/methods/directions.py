@@ -21,9 +21,10 @@ def curves_by_direction(steps: Array, upper: Array, cells: Array, n_edges: int) 
     """
     curves, shares = np.full((2, n_edges), np.nan), np.zeros(2)
     steps, cells, upper = steps[upper > 0], cells[upper > 0], upper[upper > 0]
-    if not len(steps):
-        return curves, shares
     sizes = np.bincount(cells)
+    # A static feature keeps each cell in one bin, so no cell shows a response of its own.
+    if len(np.unique(cells * n_edges + upper)) == np.count_nonzero(sizes):
+        return curves, shares
     signs = directions(np.bincount(cells, steps) / np.maximum(sizes, 1), sizes)[cells]
     for k, own in enumerate([signs > 0, signs < 0]):
         if own.any():
