@@ -47,6 +47,24 @@ def test_a_sweep_over_many_features_matches_the_tables(n_features, monkeypatch):
     assert not found[0][:, 2].any()
 
 
+@pytest.mark.parametrize("n_background", [1, 64, 1500])
+def test_pairs_match_the_tables_on_many_words_of_background(n_background, monkeypatch):
+    X, model = rows_and_forest(1, 1500, 6, depth=7)
+    work = X[-40:], Background(X[:n_background])
+    expected = model.shapley(*work), model.interactions(*work)
+    monkeypatch.setattr(trees.TreeSum, "_table_limits", lambda *_: (0, 0))
+    np.testing.assert_allclose(model.shapley(*work), expected[0], atol=1e-5)
+    np.testing.assert_allclose(model.interactions(*work), expected[1], atol=1e-5)
+
+
+def test_a_leaf_of_seventy_conditions_is_shared_among_those_that_fail():
+    rows = 1 - np.eye(71, 70)
+    tree = xg.RandomForest(1, min_samples_leaf=1, max_features=None, bootstrap=False).fit(rows, rows.all(1))
+    fails = np.random.default_rng(0).random((300, 70)) < 0.05
+    expected = (fails / np.maximum(fails.sum(axis=1, keepdims=True), 1)).mean(axis=0)
+    np.testing.assert_allclose(tree.trees_.shapley(rows[-1:], Background(1.0 - fails)), [expected], atol=1e-7)
+
+
 @given(
     seed=st.integers(0, 999),
     n_rows=st.sampled_from([1, 64, 300]),

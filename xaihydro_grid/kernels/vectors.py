@@ -226,6 +226,33 @@ def largest(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, which are integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "vector.reduce.add", args[0].type.element, args[0])
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def count_lane_bits(_: Any, vector: Any) -> Any:
+    """The number of set bits in each lane."""
+    return vector(vector), lambda context, builder, signature, args: _call(
+        builder, "ctpop", args[0].type, args[0]
+    )
+
+
+def _call(builder: Any, name: str, result: Any, vector: Any) -> Any:
+    """One of LLVM's own functions of a vector of integers."""
+    name, kind = (
+        f"llvm.{name}.v{vector.type.count}{vector.type.element}",
+        ir.FunctionType(result, [vector.type]),
+    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
+
+
+@intrinsic
 def gather(_: Any, table: Any, keys: Any, index: Any) -> Any:
     """``table[keys[index : index + WIDTH]]``, by plain loads: a processor's own gather is often slower."""
     result = Vector(table.dtype)

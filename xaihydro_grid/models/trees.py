@@ -12,6 +12,7 @@ from ..kernels.jit import Array
 from ..kernels.shapley import pairs as shap_pairs
 from ..kernels.shapley import tables as shap_tables
 from ..kernels.shapley.fragments import cut_fragments
+from ..kernels.shapley.partners import Partners
 from ..kernels.shapley.sweep import ranges
 from ..kernels.shapley.sweep import run as sweep
 from ..kernels.trees import bits as tree_bits
@@ -194,7 +195,7 @@ class TreeSum(Predictor):
                         codes[:, part].copy(),
                         others,
                         focus,
-                        _shapley_weights(widest),
+                        Partners.of(_shapley_weights(widest), len(given), widest),
                         _quadrature(widest),
                         result[part],
                     )

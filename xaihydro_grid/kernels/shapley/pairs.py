@@ -3,16 +3,17 @@
 An explained row and a background row can reach a leaf together only if no condition fails for both.
 If the background row fails a conditions and the explained row b, each of the a gains
 (a-1)! b! / (a+b)! of the leaf's value and each of the b loses a! (b-1)! / (a+b)!. Rows are carried
-down the tree and dropped once they have no partner, and rows that fail alike are paired once.
+down the tree and dropped once they have no partner, and explained rows that fail alike count once.
 
 A *list* holds one line per row: its number, then a bit per failed condition, in as many words as it takes.
 """
 
 import numpy as np
 
-from ..intrinsics import count_bits, trailing_zeros
-from ..jit import Array, inner_kernel, kernel
+from ..jit import Array, inner_kernel, int64, kernel
+from ..pointers import pointers
 from ..trees.structure import Paths, Trees, describe_leaf, goes_left
+from .partners import Partners, against_background, fails, sort_background
 
 #: Looking for each row's partner costs the product of two lists, so it waits until one is short.
 _SHORT_LIST = 256
@@ -56,7 +57,7 @@ def _keep_partnered(rows: Array, others: Array) -> int:
 
 @inner_kernel
 def _group(rows: Array, distinct: Array, group_of: Array, buckets: Array) -> int:
-    """List each distinct set of failures once, with its count in place of a row number."""
+    """List each distinct set of failures once, and count them."""
     n_bits = 1
     while 1 << n_bits < 2 * len(rows):
         n_bits += 1
@@ -74,54 +75,15 @@ def _group(rows: Array, distinct: Array, group_of: Array, buckets: Array) -> int
                 group = buckets[bucket] = count
                 count += 1
                 for w in range(rows.shape[1]):
-                    distinct[group, w] = rows[k, w] if w else 0
+                    distinct[group, w] = rows[k, w]
             differs = 0
             for w in range(1, rows.shape[1]):
                 differs |= distinct[group, w] ^ rows[k, w]
             if not differs:
                 break
             bucket += 1
-        distinct[group, 0] += 1
         group_of[k] = group
     return count
-
-
-@inner_kernel
-def _fails(rows: Array, k: int, slot: int) -> int:
-    return rows[k, 1 + slot // 64] >> (slot % 64) & 1
-
-
-@inner_kernel
-def _n_failed(rows: Array, k: int) -> int:
-    count = 0
-    for w in range(1, rows.shape[1]):
-        count += count_bits(rows[k, w])
-    return count
-
-
-@inner_kernel
-def _against_background(
-    rows: Array, k: int, background: Array, focus: int, weights: Array, shares: Array
-) -> None:
-    """Each condition's share of the leaf, summed over the background, for line ``k`` of ``rows``."""
-    fails_focus = _fails(rows, k, focus) if focus >= 0 else 0
-    b, loss = _n_failed(rows, k) - fails_focus, 0.0
-    for m in range(len(background)):
-        if _overlap(rows, k, background, m):
-            continue
-        a, count = _n_failed(background, m), np.float64(background[m, 0])
-        if focus >= 0:
-            a -= _fails(background, m, focus)
-            count *= 0.5 * (_fails(background, m, focus) - fails_focus)
-        loss += count * weights[a + 1, b]
-        gain = count * weights[a, b + 1]
-        for w in range(1, rows.shape[1]):
-            word = background[m, w]
-            while word:
-                shares[(w - 1) * 64 + trailing_zeros(word)] += gain
-                word &= word - 1
-    for slot in range(len(shares)):
-        shares[slot] -= loss * _fails(rows, k, slot)
 
 
 @inner_kernel
@@ -132,11 +94,11 @@ def _against_training(
     for q in range(len(quadrature)):
         t, product = quadrature[q, 0], quadrature[q, 1]
         for slot in range(len(shares)):
-            meets, share = 1 - _fails(rows, k, slot), cover_share[slot]
+            meets, share = 1 - fails(rows, k, slot), cover_share[slot]
             product *= 0.5 * (meets - share) if slot == focus else t * meets + (1 - t) * share
         if product:
             for slot in range(len(shares)):
-                meets, share = 1 - _fails(rows, k, slot), cover_share[slot]
+                meets, share = 1 - fails(rows, k, slot), cover_share[slot]
                 if slot != focus:
                     shares[slot] += product * (meets - share) / (t * meets + (1 - t) * share)
 
@@ -149,7 +111,7 @@ def add_shapley(
     codes: Array,
     background: Array,
     focus: int,
-    weights: Array,
+    partners: Partners,
     quadrature: Array,
     out: Array,
 ) -> None:
@@ -171,11 +133,8 @@ def add_shapley(
     for r in range(longest):
         lists[0, 0, r, 0] = lists[0, 1, r, 0] = r
     lengths[0, 0], lengths[0, 1] = n_rows, n_background
-    distinct, distinct_background = (
-        np.empty((n_rows, line), np.int64),
-        np.empty((n_background, line), np.int64),
-    )
-    group_of, buckets = np.empty(longest, np.int64), np.empty(4 * longest + 2, np.int64)
+    distinct, sets = np.empty((n_rows, line), np.int64), pointers(partners)
+    group_of, buckets = np.empty(n_rows, np.int64), np.empty(4 * n_rows + 2, np.int64)
     players, cover_share = np.empty(max_width, np.int64), np.empty(max_width)
     shares = np.empty((n_rows, max_width))
 
@@ -208,14 +167,12 @@ def add_shapley(
                 focus_slot = slot
         if focus >= 0 and focus_slot < 0:
             continue
-        n_others = _group(others[: lengths[level, 1]], distinct_background, group_of, buckets)
+        sort_background(others[: lengths[level, 1]], int64(width), sets)
         for k in range(_group(rows[: lengths[level, 0]], distinct, group_of, buckets)):
-            shares[k, :width] = 0
             if n_background:
-                _against_background(
-                    distinct, k, distinct_background[:n_others], focus_slot, weights, shares[k, :width]
-                )
+                against_background(distinct, k, focus_slot, sets, shares[k, :width])
             else:
+                shares[k, :width] = 0
                 _against_training(distinct, k, cover_share, focus_slot, quadrature, shares[k, :width])
         scale = trees.value[i] / max(1, n_background)
         for k in range(lengths[level, 0]):
