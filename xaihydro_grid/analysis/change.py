@@ -120,7 +120,7 @@ def attribute_change(
     """Split the change in a model's mean prediction among its drivers.
 
     Each part is the mean SHAP value of the scenario, with each cell's reference rows as the background.
-    A cross-validated model answers for both periods with the mean of its folds.
+    For a cross-validated model, both periods are predicted by the mean of its folds.
 
     Parameters
     ----------

@@ -64,11 +64,11 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        Of a cube, every series is averaged, over the rows that were explained.
+        For a cube, every time series is averaged over the rows that were explained.
     by : {"season", "month", "hour"} or xarray.DataArray
         Or a boolean mask over time, or over time and cells, such as :func:`events` gives.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

@@ -133,11 +133,11 @@ def driver_share(data: Labelled, by: By = "size", *, dim: Hashable | None = None
         A cube, for its SHAP values (else break-down, else permutation importance), or attributions with a
         ``feature`` or ``driver`` dimension, with or without time.
     by : {"size", "skill"}
-        A driver's strength is the mean size of its attribution; or the variance of the target that it
-        explains, cov(attribution, observed) / var(observed), if that is positive. Fitted noise has a size,
-        but out of fold it has no skill.
+        With ``"size"``, a driver's strength is its mean absolute attribution. With ``"skill"``, it is the
+        share of the target's variance that it explains, cov(attribution, observed) / var(observed), if that
+        is positive. A driver that only fits noise has a size, but no skill out of fold.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

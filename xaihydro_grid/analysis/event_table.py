@@ -24,7 +24,7 @@ def event_table(cube: xr.Dataset, events: xr.DataArray, *, dim: Hashable | None 
     events : xarray.DataArray
         A boolean mask over time, or over time and cells, such as :func:`events` gives.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

@@ -94,10 +94,10 @@ def events(
         A spell ends after this many time steps that are not extreme. 0 keeps every extreme step.
     block : str, optional
         Give the maximum of each period instead: ``"YS"`` for calendar years, ``"YS-OCT"`` for water years.
-        One with under 80% of the fullest one's data has none. No threshold applies unless you give one;
-        ``below=np.inf`` gives minima.
+        A period with less than 80% as much data as the fullest one gets no event. No threshold applies
+        unless you give one, and ``below=np.inf`` gives minima.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

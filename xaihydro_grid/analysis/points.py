@@ -123,7 +123,7 @@ def point(
     time : label, slice or list of these, optional
         As for ``sel``: ``"2002-03-14"`` is that day, and ``"2002-03"`` that month.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------

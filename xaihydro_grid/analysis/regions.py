@@ -60,7 +60,7 @@ def regional_mean(
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        Of a cube, every variable that is an amount is averaged: not curves, errors, p-values or flags.
+        For a cube, all amounts and attributions are averaged. Curves, errors, p-values and flags are not.
     regions : xarray.DataArray, optional
         A boolean mask; or a stack of masks along a ``region`` dimension; or a label for each cell (names,
         whole numbers or CF flags), with NaN outside all regions. Lazy labels that are not flags are read

@@ -68,7 +68,7 @@ def sensitivity(cube: xr.Dataset, freq: str | None = None, *, dim: Hashable | No
         Give one slope for each period, such as ``"3YS"``, on a time axis that :func:`trend` takes. Only a
         model from ``fit(window=)`` can show a response that changes.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------
@@ -169,13 +169,13 @@ def trend(data: axes.Labelled, *, dim: Hashable | None = None) -> xr.DataArray:
         A cube, for its SHAP (else break-down) values, or any series. If time is a plain number, each
         step counts as a year, and the slope is per unit of that number.
     dim : str, optional
-        The time dimension, if it cannot be found.
+        The time dimension, if the metadata do not identify it.
 
     Returns
     -------
     xarray.DataArray
-        The change a year, which needs 3 years. The coordinate ``p_value``, for :func:`significant`,
-        is two-sided and needs 8.
+        The change per year, which needs at least 3 years of data. The coordinate ``p_value``, for
+        :func:`significant`, is two-sided and needs at least 8 years.
     """
     values = field(data)
     time = axes.time_dim(values, dim)

@@ -35,8 +35,8 @@ class SHAP(BackgroundMethod):
     Parameters
     ----------
     background : {"cell", "season", "global", "tree_path"} or DataArray
-        The question: why now, why for the time of year, why here, against the trees' training counts,
-        or why different from these reference rows.
+        The rows to compare with: the cell's whole record, its rows of the same calendar month, a sample of
+        the grid, the trees' training counts, or reference rows of your own.
     nsim : int or "exact", optional
         For other models, the antithetic pairs of walks per row; they are enumerated exactly where that is
         cheaper. By default 100 pairs, or enumeration if it takes at most 8,192 predictions a row.
