@@ -121,6 +121,16 @@ def test_opposite_cells_keep_their_slopes_beside_the_flat_curve_of_the_grid():
     np.testing.assert_allclose(cube.ale_direction_share, [0.5, 0.25])
 
 
+def test_partial_dependence_is_split_and_drawn_by_direction_too():
+    X, _ = grid(50, 2, 4)
+    X[..., 2] = np.array([2, 2, -4, 0.0])
+    cube = xg.explain(lambda x: x[:, 1] * x[:, 2], X, methods=[xg.PDP(4)], per="grid").sel(feature="x1")
+    np.testing.assert_allclose(cube.pdp, 0, atol=1e-5)
+    np.testing.assert_allclose(cube.pdp_by_direction, np.outer([2, -4], cube.pdp_x), rtol=1e-4)
+    keys = xg.plot.pdp(cube).axes.get_legend().get_texts()
+    assert [key.get_text() for key in keys[1:]] == ["rising: 50% of rows", "falling: 25% of rows"]
+
+
 @pytest.mark.parametrize(
     ("pair", "message"), [(["x0", "x0"], "two different"), (["x0", "snow"], "no feature 'snow'")]
 )

@@ -246,3 +246,18 @@ def test_what_has_no_meaning_is_refused_before_any_work(options, reason):
     options = {"X": X} | options
     with pytest.raises(ValueError, match=reason):
         xg.explain(xg.wrap(never, memory=MEMORY), y=options["X"][..., 0].drop_vars("feature"), **options)
+
+
+@pytest.mark.parametrize("memory", [1, 2, 10, 60])
+def test_looking_ahead_is_found_when_the_record_ends_in_a_dry_spell(memory):
+    data = X.copy()
+    data[-100:, :, 0] = 0
+    with pytest.raises(ValueError, match="looks ahead"):
+        xg.wrap(lambda s: ndimage.uniform_filter1d(s[..., 0], 3, axis=1), memory=memory).predict(data)
+
+
+def test_a_short_background_and_saving_the_model_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="background has only 5"):
+        shap(FILTER, X, X[:5])
+    with pytest.raises(TypeError, match="with memory is code"):
+        xg.save_model(FILTER, tmp_path / "model.zarr")

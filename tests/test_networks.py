@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
-from forcings import MEMORY, WEIGHTS, forcings, linear
+from forcings import MEMORY, WEIGHTS, filtered, forcings, linear
 from support import local_cluster
 
 import xaihydro_grid as xg
@@ -140,3 +140,36 @@ def test_the_lags_are_drawn_and_reported(tmp_path):
     page = xg.report(cube, tmp_path / "report.html").read_text()
     assert "Integrated gradients by lag" in page
     assert "Sundararajan" in page
+
+
+def test_drivers_are_ranked_by_gradients_summed_over_their_lags():
+    cube = gradients(Filter(False), lags=3).assign(observed=lambda cube: cube.prediction)
+    parts = X.copy(data=filtered((X - X.mean("time")).values.swapaxes(0, 1)).swapaxes(0, 1))[SOME]
+    np.testing.assert_allclose(xg.by_driver(cube)[SOME], parts, atol=1e-3)
+    sizes = abs(parts).mean("time")
+    np.testing.assert_allclose(xg.driver_share(cube), sizes / sizes.sum("feature"), atol=1e-4)
+    np.testing.assert_array_equal(xg.dominant_driver(cube), sizes.argmax("feature"))
+    assert xg.dominant_driver(cube, by="skill").notnull().all()
+    table = xg.event_table(cube, SOME)
+    np.testing.assert_allclose(table.prediction, table["size"], atol=1e-3)
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_a_module_may_squeeze_away_a_batch_of_one(last):
+    class Squeezed(Filter):
+        def forward(self, series):
+            return super().forward(series).squeeze()
+
+    one = {"data": X[:, :1], "where": X.time == X.time[200]}
+    xr.testing.assert_allclose(gradients(Squeezed(last), **one), gradients(Filter(last), **one))
+
+
+def test_a_recurrent_module_is_refused_without_its_memory():
+    with pytest.raises(ValueError, match="memory=365"):
+        xg.wrap(LSTM()).predict(X)
+
+    class OfLags(LSTM):
+        def forward(self, rows):
+            return super().forward(rows[:, None])[:, 0]
+
+    assert xg.wrap(OfLags()).predict(X).notnull().all()

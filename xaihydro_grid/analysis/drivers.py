@@ -11,7 +11,7 @@ from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.axes import Labelled
 from ..labels.drivers import MERGED, as_driver_map, with_common_codes
-from .fields import ATTRIBUTIONS, along, categories, field, labelled, require_dim, title, whole
+from .fields import along, attributions, categories, labelled, require_dim, title, whole
 
 By = Literal["size", "skill"]
 
@@ -32,14 +32,15 @@ def by_driver(data: Labelled) -> xr.DataArray:
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        A cube, for its SHAP (else break-down) values, or attributions with a ``feature`` dimension.
+        A cube, for its SHAP values (else break-down, else integrated gradients summed over their lags), or
+        attributions with a ``feature`` dimension.
 
     Returns
     -------
     xarray.DataArray
         Signed sums, with ``driver`` in place of ``feature``, in the order that the drivers first appear.
     """
-    values = field(data)
+    values = attributions(data)
     if "driver" in values.dims:
         dim, labels = "driver", axes.as_text(values[MERGED if MERGED in values.coords else "driver"].values)
     else:
@@ -115,7 +116,7 @@ def _strength(data: Labelled, by: By, dim: Hashable | None) -> xr.DataArray:
         values = explained_variance(by_driver(data), data["observed"], dim)
         strength = values.clip(min=0)
     else:
-        values = by_driver(field(data, (*ATTRIBUTIONS, "permutation_importance")))
+        values = by_driver(attributions(data, "permutation_importance"))
         # A loss that falls when a driver is shuffled is noise, not importance.
         strength = values.clip(min=0) if "loss" in values.attrs else abs(values)
         if dim is not None or axes.find_time(values) is not None:
@@ -130,7 +131,7 @@ def driver_share(data: Labelled, by: By = "size", *, dim: Hashable | None = None
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        A cube, for its SHAP values (else break-down, else permutation importance), or attributions with a
+        A cube, for what :func:`by_driver` takes (else permutation importance), or attributions with a
         ``feature`` or ``driver`` dimension, with or without time.
     by : {"size", "skill"}
         With ``"size"``, a driver's strength is its mean absolute attribution. With ``"skill"``, it is the

@@ -11,7 +11,7 @@ from ..labels.masks import on_labels
 from ..labels.roles import with_usual_names
 from ..models.links import LINKS
 from .drivers import by_driver
-from .fields import field
+from .fields import attributions
 
 
 def event_table(cube: xr.Dataset, events: xr.DataArray, *, dim: Hashable | None = None) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def event_table(cube: xr.Dataset, events: xr.DataArray, *, dim: Hashable | None 
     Parameters
     ----------
     cube : xarray.Dataset
-        A cube with SHAP (else break-down) values. Events that it did not explain are left out.
+        A cube with attributions, as for :func:`by_driver`. Events that it did not explain are left out.
     events : xarray.DataArray
         A boolean mask over time, or over time and cells, such as :func:`events` gives.
     dim : str, optional
@@ -38,7 +38,7 @@ def event_table(cube: xr.Dataset, events: xr.DataArray, *, dim: Hashable | None 
             "event_table takes a cube and a boolean DataArray, as in event_table(cube, events(y))."
         )
     cube = with_usual_names(cube)
-    attribution = field(cube, ("shap", "breakdown"))
+    attribution = attributions(cube)
     time, base = axes.time_dim(attribution, dim), cube[f"{attribution.name}_base"]
     mask = on_labels(events, base, what="The mask of events", dim=time, absent=False)
     dims = [*(d for d in base.dims if d != time), time]

@@ -34,6 +34,14 @@ def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray
     )
 
 
+def attributions(data: Labelled, *others: str) -> xr.DataArray:
+    """Like `field`, but a cube's integrated gradients serve too, summed over their lags."""
+    values = field(data, (*ATTRIBUTIONS, "integrated_gradients", *others))
+    if isinstance(data, xr.Dataset) and "lag" in values.dims and values.name == "integrated_gradients":
+        return labelled(values.sum("lag", skipna=False), values, values.name)
+    return values
+
+
 def amounts(data: Labelled, dims: Sequence[Hashable]) -> dict[Hashable, xr.DataArray]:
     """The variables that can be averaged along ``dims``.
 

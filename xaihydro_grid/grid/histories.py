@@ -20,7 +20,7 @@ def check_memory(memory: int, setup: Setup, methods: Sequence[Method], inputs: I
                 "Use SHAP, PermutationImportance, IntegratedGradients or Residuals."
             )
         if isinstance(reference := method.needs_reference, xr.DataArray):
-            _check_reference(reference, inputs.X[inputs.time])
+            _check_reference(reference, inputs.X[inputs.time], memory)
     if setup.pools_cells:
         raise ValueError(
             'explain(per=) pools rows without their histories. For a model with memory use per="cell", '
@@ -33,11 +33,16 @@ def check_memory(memory: int, setup: Setup, methods: Sequence[Method], inputs: I
         )
 
 
-def _check_reference(reference: xr.DataArray, time: xr.DataArray) -> None:
+def _check_reference(reference: xr.DataArray, time: xr.DataArray, memory: int) -> None:
     dim = time.name if time.name in reference.dims else axes.find_time(reference)
     own, theirs = step_of(time), None if dim is None else step_of(reference[dim])
     if own and (not theirs or abs(theirs.length / own.length - 1) > 0.02):
         raise ValueError(
             f"A model with memory takes whole histories from the background, which therefore needs a time "
             f"axis with the step of X ({own}). It has {f'a step of {theirs}' if theirs else 'none'}."
+        )
+    if dim is not None and reference.sizes[dim] < memory:
+        raise ValueError(
+            f"The model needs {memory} time steps of history, but the background has only "
+            f"{reference.sizes[dim]}. Give it the earlier times too."
         )

@@ -22,7 +22,7 @@ from .curves import (
     pair_attrs,
     probe_values,
 )
-from .directions import DIRECTIONS, curves_by_direction
+from .directions import curves_by_direction, direction_outputs
 
 
 class Bins(NamedTuple):
@@ -91,14 +91,7 @@ class ALE(Method):
                 Output("ale_pair", tuple(both), what, units, both, named, "curve"),
                 Output("ale_pair_count", tuple(both), rows, "1", both, role="curve"),
             ]
-        if setup.pools_cells:
-            ways, split = {"ale_direction": DIRECTIONS}, ("feature", "ale_direction")
-            what, rows = "accumulated local effect by direction", "share of rows in the cells of a direction"
-            outputs += [
-                Output("ale_by_direction", (*split, "ale_edge"), what, units, axes | ways, role="curve"),
-                Output("ale_direction_share", split, rows, "1", ways, role="curve"),
-            ]
-        return outputs
+        return outputs + direction_outputs("ale", "accumulated local effect", axes, setup)
 
     def __call__(self, cell: Cell) -> Result:
         bins = self.bins_of(cell)

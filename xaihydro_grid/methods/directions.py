@@ -3,10 +3,22 @@
 import numpy as np
 
 from ..kernels.jit import Array
+from .base import Output
+from .cell import Setup
 
 DIRECTIONS = ("rising", "falling")
 #: A response under this share of the mean size of the region's responses has no direction.
 WEAK = 0.1
+
+
+def direction_outputs(name: str, title: str, axes: dict[str, range], setup: Setup) -> list[Output]:
+    """What a curve along ``axes`` gains over a region."""
+    ways, split = {f"{name}_direction": DIRECTIONS}, ("feature", f"{name}_direction")
+    what, rows = f"{title} by direction", "share of rows in the cells of a direction"
+    return [
+        Output(f"{name}_by_direction", (*split, *axes), what, setup.target_units, axes | ways, role="curve"),
+        Output(f"{name}_direction_share", split, rows, "1", ways, role="curve"),
+    ] * setup.pools_cells
 
 
 def directions(responses: Array, weights: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..kernels.batches import HELD_VALUES, batches
 from ..kernels.effects import max_correlation
 from ..kernels.jit import Array
 from ..models.base import Groups, every_donor
@@ -20,13 +21,15 @@ from .curves import (
     pair_attrs,
     probe_values,
 )
+from .directions import direction_outputs, directions
 
 
 @dataclass(frozen=True)
 class PDP(Method):
     """Partial dependence: the mean prediction with a feature set to each value in turn.
 
-    Gives ``pdp`` and ``pdp_x`` at quantiles of the cell's own values, and ``max_correlation``.
+    Gives ``pdp`` and ``pdp_x`` at quantiles of the cell's own values, and ``max_correlation``. Over a
+    region, ``pdp_by_direction`` and ``pdp_direction_share`` tell apart its rising and falling cells.
 
     Parameters
     ----------
@@ -90,7 +93,7 @@ class PDP(Method):
                     "curve",
                 )
             )
-        return outputs
+        return outputs + direction_outputs("pdp", "partial dependence", axes, setup)
 
     def __call__(self, cell: Cell) -> Result:
         setup = cell.setup
@@ -104,6 +107,14 @@ class PDP(Method):
             "max_correlation": max_correlation(cell.X),
         }
         result["pdp"][columns] = _mean_predictions(cell, pool, groups).T + padding[columns]
+        if cell.pooled and len(cell.X) < len(cell.pooled.probed):  # a jackknife needs the curves alone
+            return result
+        if cell.pooled:
+            split, shares = np.full((len(values), 2, self.points), np.nan), np.zeros((len(values), 2))
+            for column in set(columns) - set(class_columns(self, self.categorical, setup)):
+                count = np.count_nonzero(~np.isnan(values[column]))
+                split[column, :, :count], shares[column] = _by_direction(cell, pool[:count], column)
+            result["pdp_by_direction"], result["pdp_direction_share"] = split, shares
         if self.ice:
             curves = cell.predict_replaced(pool, every_donor(len(cell.X), len(pool)), groups)
             result["ice"] = np.full((len(cell.X), *values.shape), np.nan)
@@ -127,3 +138,17 @@ def _mean_predictions(cell: Cell, pool: Array, groups: Groups) -> Array:
         len(index) * model.mean_replaced(cell.rows(index), pool, groups) for model, index in cell.models()
     ]
     return np.sum(parts, axis=0) / len(cell.X)
+
+
+def _by_direction(cell: Cell, pool: Array, column: int) -> tuple[Array, Array]:
+    """The partial dependence in a region's rising and falling cells, and their shares of the rows."""
+    assert cell.pooled is not None
+    _, firsts, sizes = np.unique(cell.pooled.cells, return_index=True, return_counts=True)
+    sums = np.empty((len(sizes), len(pool)))
+    for part in batches(len(pool), len(cell.X), HELD_VALUES):
+        replaced = cell.predict_replaced(pool[part], every_donor(len(cell.X), len(pool[part])), [[column]])
+        sums[:, part] = np.add.reduceat(replaced[..., 0], firsts, dtype=float)
+    signs = directions((sums - sums[:, :1]) @ np.linspace(-1, 1, len(pool)) / sizes, sizes)
+    members = np.array([signs > 0, signs < 0])
+    rows = members @ sizes
+    return members @ sums / np.where(rows, rows, np.nan)[:, None], rows / len(cell.X)

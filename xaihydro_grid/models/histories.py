@@ -11,6 +11,9 @@ from ..kernels.batches import batches
 from ..kernels.jit import Array
 from .memory import WithMemory
 
+#: A model with a shorter memory is also tried on this many steps, which leave it room to look ahead.
+_TRIAL_STEPS = 30
+
 
 @dataclass(eq=False)
 class History:
@@ -105,7 +108,9 @@ def start(histories: Sequence[History]) -> None:
         return
     first, model = long_enough[0], long_enough[0].model
     end = int(first.ages.argmax()) + 1
-    along = model.answers_each_step(first.rows[end - model.memory : end])
+    along = model.answers_each_step(first.rows[end - model.memory : end], first.rows)
+    if along and model.memory < (length := min(_TRIAL_STEPS, int(first.ages.max()) + 1)):
+        model.answers_each_step(first.rows[end - length : end], first.rows)
     alike: dict[int, list[tuple[History, slice]]] = defaultdict(list)
     for history in histories:
         history.along = along

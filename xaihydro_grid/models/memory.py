@@ -48,6 +48,8 @@ class WithMemory(Predictor):
         shape, allowed = tuple(result.shape), (given[:2], given[:1])
         if self.output is None and shape in allowed:
             return result
+        if self.output is None and given[0] == 1 and shape in ((), given[1:2]):  # the model squeezed it
+            return result[None]
         has_outputs = bool(shape) and shape[:-1] in allowed
         if has_outputs and (shape[-1] == 1 if self.output is None else 0 <= self.output < shape[-1]):
             return result[..., self.output or 0]
@@ -56,13 +58,14 @@ class WithMemory(Predictor):
             f"return {allowed[0]} or {allowed[1]}, or have one more axis that wrap(output=) chooses from."
         )
 
-    def answers_each_step(self, history: Array) -> bool:
-        """Try it on ``memory`` steps of real rows, and refuse one that cannot be explained."""
+    def answers_each_step(self, history: Array, record: Array) -> bool:
+        """Try it on some steps of a cell's record, and refuse one that cannot be explained."""
         # A count that is not that of the times or the features, so that a transposed answer shows.
         count = next(n for n in (6, 7, 8) if n not in history.shape)
         series, cuts = np.repeat(history[None], count, axis=0), [-(-len(history) // 3), len(history) - 1]
         # Only values that occur are used, as a process model may refuse any others.
-        futures = [(cut, end.reduce(history)) for cut in cuts for end in (np.fmax, np.fmin)]
+        # They come from the whole record, because the piece may be a dry spell.
+        futures = [(cut, end.reduce(record)) for cut in cuts for end in (np.fmax, np.fmin)]
         for changed, (cut, values) in zip(series[1:], futures, strict=False):
             changed[cut:] = values
         together, alone = self.run(series), self.run(history[None].copy())

@@ -32,6 +32,8 @@ class Network:
 
         with torch.no_grad():
             result = self.module(self._tensor(values))
+            if values.ndim == 2 and len(values) > 2 and torch.is_tensor(result):
+                self._require_independent_rows(values, result)
         return result.cpu().numpy() if torch.is_tensor(result) else result
 
     def gradients(self, values: Array, choose: Callable[[Any], Any]) -> tuple[Array, Array]:
@@ -45,6 +47,21 @@ class Network:
                 raise ValueError("The module has no gradient. Does it detach its input, or use no_grad?")
             (slopes,) = torch.autograd.grad(result.sum(), given)
         return result.detach().cpu().numpy().astype(float), slopes.cpu().numpy()
+
+    def _require_independent_rows(self, rows: Array, result: Any) -> None:
+        """A recurrent layer takes (row, feature) for one sequence, and gives an answer without complaint."""
+        import torch
+
+        if any(isinstance(layer, torch.nn.RNNBase) for layer in self.module.modules()):
+            apart = self.module(self._tensor(rows[-2:]))
+            if (
+                apart.shape != result[-2:].shape
+                or (apart - result[-2:]).abs().max() > 1e-4 * result.abs().max()
+            ):
+                raise ValueError(
+                    "The module's answer for a row depends on the rows before it. "
+                    "Give the time steps that it remembers, as in wrap(module, memory=365)."
+                )
 
     def _tensor(self, values: Array) -> Any:
         """In the precision of the module's weights, and on their device."""

@@ -30,7 +30,7 @@ MAX_CELLS = 2000
 CORRELATED = 0.5  # xaiHydro's rule: above this, prefer ALE to partial dependence
 _NAMES = {"ale": "Accumulated local effect", "pdp": "Partial dependence"}
 _COLORS = {ALL: BLUE, WEAK: "0.35", "falling": BLUE, "its opposite": BLUE}
-_SPLIT = ["ale_by_direction", "ale_direction_share"]
+_SPLIT = {name: [f"{name}_by_direction", f"{name}_direction_share"] for name in _NAMES}
 _SINGLE_CURVES, _NAMED_REGIONS = 40, 10
 
 
@@ -102,7 +102,7 @@ def ice(
 def _curves(
     cube: xr.Dataset, name: str, feature: str | None, ax: Axes | None, area: xr.DataArray | None
 ) -> Line2D:
-    optional = [f"{name}_se", *_SPLIT * (name == "ale")]
+    optional = [f"{name}_se", *_SPLIT[name]]
     data = pick(take(cube, f"{name.upper()}()", [name, f"{name}_x"], optional), "feature", feature)
     if f"{name}_se" not in data or set(cell_dims(data[name])) - {"region"}:
         return draw_curves(_cells(cube, name, feature, area), name, ax)
@@ -117,7 +117,7 @@ def _curves(
         else:
             lines += ax.plot(x, y, lw=2, label=label, color=INK if count == 1 else None)
             ax.fill_between(x, y - error, y + error, color=lines[-1].get_color(), alpha=0.2, lw=0)
-        keys += [lines[-1], *_opposed_cells(ax, region, lines[-1].get_color() if count > 1 else None)]
+        keys += [lines[-1], *_opposed_cells(ax, region, name, lines[-1].get_color() if count > 1 else None)]
     if len(keys) > 1 and count <= _NAMED_REGIONS:
         legend(ax, keys, ncols=1 + (len(keys) > _NAMED_REGIONS))
     _name_axes(ax, data, name)
@@ -125,15 +125,15 @@ def _curves(
     return lines[0]
 
 
-def _opposed_cells(ax: Axes, region: xr.Dataset, color: Any) -> list[Line2D]:
+def _opposed_cells(ax: Axes, region: xr.Dataset, name: str, color: Any) -> list[Line2D]:
     """The curves of a region's rising and falling cells, where both are common and truly opposed."""
-    if not set(_SPLIT) <= set(region):
+    if not set(_SPLIT[name]) <= set(region):
         return []
-    curves, shares = (region[name].transpose("ale_direction", ...).values for name in _SPLIT)
+    curves, shares = (region[key].transpose(f"{name}_direction", ...).values for key in _SPLIT[name])
     if not shares.min() >= LEAST_COVER or np.nansum(np.diff(curves).prod(axis=0)) > 0:
         return []
     return [
-        ax.plot(region["ale_x"], curve, style, color=color or own, label=f"{way}: {share:.0%} of rows")[0]
+        ax.plot(region[f"{name}_x"], curve, style, color=color or own, label=f"{way}: {share:.0%} of rows")[0]
         for way, curve, share, style, own in zip(
             DIRECTIONS, curves, shares, ("--", ":"), (RED, BLUE), strict=True
         )

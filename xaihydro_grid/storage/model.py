@@ -66,6 +66,11 @@ def save_model(
     """
     if not isinstance(model, Model):
         raise TypeError(f"save_model takes a Model, not {type(model).__name__}. Pass it through wrap first.")
+    if model.traits.memory:
+        raise TypeError(
+            "A model with memory is code, which save_model cannot store. Keep its source, and a module's "
+            "weights with torch.save, and wrap it again. Its cubes can be saved."
+        )
     cells = model.cells
     blocks = Blocks.of(None, [cells], cells.dims, BLOCK_BYTES / (_CELLS_PER_FILE if model.is_per_cell else 1))
     models = blocks.cut(cells.variable)
