@@ -198,9 +198,9 @@ def test_blocks_in_memory(kind, cube, cluster, monkeypatch):
 def test_large_input_chunked_by_time_is_turned_on_disk(monkeypatch, cluster, tmp_path):
     methods = [xg.SHAP("global", background_size=50)]
     expected = run("wrapped", methods=methods)
-    monkeypatch.setattr(rechunk, "IN_MEMORY_BYTES", 100)
+    monkeypatch.setattr(rechunk, "IN_MEMORY_BYTES", 100)  # so it is also read again after the sample
     monkeypatch.setattr(rechunk, "_SLAB_BYTES", 1000)
-    monkeypatch.setattr("xaihydro_grid.grid.blocks.IN_MEMORY_BYTES", 100)  # and read again after the sample
+
     xg.save(run("wrapped", X.chunk(time=5, lon=3), methods=methods), tmp_path / "cube.zarr")
     xr.testing.assert_identical(xg.open_cube(tmp_path / "cube.zarr").load(), expected)
     with Client(cluster):

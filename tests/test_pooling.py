@@ -10,7 +10,7 @@ import xarray as xr
 from sklearn.linear_model import Ridge
 
 import xaihydro_grid as xg
-from xaihydro_grid.grid import blocks, memory
+from xaihydro_grid.grid import memory, rechunk
 
 
 def lazy_grid(n_cells):
@@ -35,7 +35,7 @@ def test_a_pooled_fit_takes_under_16_bytes_a_value():
 
 def test_rows_that_would_not_fit_are_refused_before_any_is_read(monkeypatch):
     monkeypatch.setattr(memory, "_worker", lambda: (10**6, 2))
-    monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(rechunk, "IN_MEMORY_BYTES", 0)
     X, y = lazy_grid(200)
     unread = X.copy(data=X.data.map_blocks(lambda block: pytest.fail("X was read"), meta=X.data._meta))
     for target in (y, y.compute()):
@@ -49,7 +49,7 @@ def test_rows_that_would_not_fit_are_refused_before_any_is_read(monkeypatch):
     "change", [lambda X: X[:, 3:], lambda X: X.chunk(time=300, cell=7), lambda X: X.persist()]
 )
 def test_large_input_is_read_again_after_the_fit_rather_than_held(change, monkeypatch):
-    monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(rechunk, "IN_MEMORY_BYTES", 0)
     (X, y), reads = lazy_grid(100), []
     X = change(X.copy(data=X.data.map_blocks(lambda block: reads.append(1) or block, meta=X.data._meta)))
     is_stored, y = bool(reads), y.compute()

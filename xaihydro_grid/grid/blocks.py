@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Siz
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any, Generic, NamedTuple
+from typing import Any
 
 import dask
 import dask.array as da
@@ -16,37 +16,13 @@ from dask.layers import ArrayBlockIdDep
 
 from ..kernels.jit import Array
 from ..models.identity import graph_name
-from ..private import computed_after
-from .nests import Nest, leaves, map_leaves, with_leaves
-from .rechunk import IN_MEMORY_BYTES, rechunk
+from .nests import leaves, map_leaves
+from .rechunk import rechunk
+from .tasks import Block, InThisProcess, Opaque, Slot, boxed, call_on_block
 from .tiling import choose_tile
 
 #: Up to this many chosen blocks are cut out one by one.
 _FEW_BLOCKS = 4
-
-
-class Slot(NamedTuple):
-    """An output, within one cell."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    per_row: bool
-
-
-@dataclass(frozen=True)
-class Block(Generic[Nest]):
-    #: The nest that was mapped, with arrays that have the block's cells flattened into their first axis.
-    inputs: Nest
-    n_cells: int
-    _reserved: Mapping[str, Array]
-
-    def output(self, name: str, slot: Slot) -> Array:
-        """An array to fill: in memory, the block's part of the whole result."""
-        return (
-            self._reserved[name]
-            if name in self._reserved
-            else np.empty((self.n_cells, *slot.shape), slot.dtype)
-        )
 
 
 @dataclass(frozen=True)
@@ -132,7 +108,7 @@ class Blocks:
         ]
         indices = tuple(f"c{k}" for k in range(len(cells)))
         results = da.blockwise(
-            _call,
+            call_on_block,
             indices,
             setting,
             None,
@@ -154,14 +130,17 @@ class Blocks:
                 views = (v.isel(part, missing_dims="ignore").values for v in inputs)
                 region: Any = (*part.values(), ...)
                 places = {name: whole[region] for name, whole in self.outputs.items()}
-                calls[index] = [*views], _InThisProcess(places)
+                calls[index] = [*views], InThisProcess(places)
         if len(calls) > 1:
             shared = dask.delayed(setting, traverse=False)
             found = dask.compute(
-                *(dask.delayed(_call)(shared, *views, places=places) for views, places in calls.values())
+                *(
+                    dask.delayed(call_on_block)(shared, *views, places=places)
+                    for views, places in calls.values()
+                )
             )
         else:
-            found = tuple(_call(setting, *views, places=places) for views, places in calls.values())
+            found = tuple(call_on_block(setting, *views, places=places) for views, places in calls.values())
         for index, box in zip(calls, found, strict=True):
             results[index] = box.item()
         return results
@@ -242,8 +221,9 @@ class Blocks:
         found: list[list[Any]] = [[] for _ in range(values.max() + 1)]
         for index in np.ndindex(parts.shape):
             part = parts[index] if self.lazy else dask.delayed(boxed(parts[index]), traverse=False)
-            for code in np.unique(values[tuple(self._part(index).values())]):
-                found[code] += [part] * bool(code >= 0)
+            held = values[tuple(self._part(index).values())]
+            for code in np.unique(held[held >= 0]):
+                found[code].append(part)
         return found
 
     def any_per_block(self, mask: xr.Variable) -> Array:
@@ -261,68 +241,6 @@ def join_time(array: xr.DataArray, time: Hashable) -> xr.DataArray:
     cells = [dim for dim in array.dims if dim not in (time, "feature")]
     cell_bytes = array.nbytes / max(1, math.prod(array.sizes[dim] for dim in cells))
     return array.copy(data=Blocks.of(time, [array], cells, 2 * cell_bytes).cut(array.variable), deep=False)
-
-
-def read_after(first: Sequence[Any], inputs: Nest) -> Nest:
-    """Have large lazy inputs read anew once some tasks have run, rather than held in memory till then."""
-    variables = leaves(inputs)
-    large = [
-        k
-        for k, variable in enumerate(variables)
-        if variable.chunks is not None and variable.nbytes > IN_MEMORY_BYTES
-    ]
-    if first and large:
-        bound = computed_after(list(first), [variables[k].data for k in large])
-        for k, data in zip(large, bound, strict=True):
-            variables[k] = xr.Variable(variables[k].dims, data)
-    return with_leaves(inputs, variables)
-
-
-def boxed(value: Any, shape: tuple[int, ...] = ()) -> Array:
-    """One object as an array. Plain ``np.array`` would unpack a sequence."""
-    box = np.empty(shape, object)
-    box.fill(value)
-    return box
-
-
-class Opaque:
-    """Keeps dask from searching a value for keys and collections."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __iter__(self) -> Any:
-        return iter(self.value)
-
-
-class _InThisProcess(Opaque):
-    """Views to write into. They mean nothing in another process, so there they arrive as none."""
-
-    def __reduce__(self) -> Any:
-        return _InThisProcess, ({},)
-
-
-def _call(setting: Any, *arrays: Array, places: _InThisProcess | None = None) -> Array:
-    function, job, cells, layout, nest = setting
-    sizes = {
-        dim: size
-        for dims, array in zip(layout, arrays, strict=True)
-        for dim, size in zip(dims, array.shape, strict=True)
-    }
-    shape = tuple(sizes[dim] for dim in cells)
-
-    def by_cell(values: Array) -> Array:
-        return values.reshape(math.prod(shape), *values.shape[len(cells) :])
-
-    flat = []
-    for dims, array in zip(layout, arrays, strict=True):
-        rest = sorted((dim for dim in dims if dim not in cells), key=lambda dim: dim == "feature")
-        values = np.transpose(array, [dims.index(dim) for dim in (*cells, *rest) if dim in dims])
-        values = np.expand_dims(values, tuple(axis for axis, dim in enumerate(cells) if dim not in dims))
-        flat.append(by_cell(np.broadcast_to(values, shape + values.shape[len(cells) :])))
-    reserved = {name: by_cell(place) for name, place in (places.value.items() if places else ())}
-    block = Block(with_leaves(nest, flat), math.prod(shape), reserved)
-    return boxed(function(job, block), (1,) * len(cells))
 
 
 def _take(spec: Any, results: Array, *extents: Sized) -> Array:

@@ -10,26 +10,26 @@ import xarray as xr
 from ..labels import axes
 from ..labels.align import align_cells
 from ..labels.baselines import marked
-from ..labels.periods import lasting_encoding
 from ..labels.phases import anniversaries, timing_of
-from ..labels.places import mapping_of
-from ..labels.time import clock_of, doubt_about, months, steps_per_year, time_steps
+from ..labels.time import clock_of, months, steps_per_year, time_steps
 from ..methods.base import GridSample, Method, Output
 from ..methods.cell import Setup
 from . import outputs as declared
-from .blocks import Blocks, Slot, read_after
+from .blocks import Blocks
 from .cells import text_key
-from .engine import Explanation, Given, Reference, Task, explain_block
+from .engine import Explanation, Given, Task, explain_block
 from .halos import by_region
 from .histories import check_memory
 from .inputs import Inputs
 from .layouts import regions_of, windows_of
 from .model_grid import REGION, ModelGrid
 from .nests import leaves
-from .references import GridDraw, given_reference, global_reference
+from .rechunk import read_after
+from .references import GridDraw, find_references, global_reference
 from .regional import regional_statistics
 from .rows import RowRules
 from .status import Status, status_attrs
+from .tasks import Slot
 
 #: The rough time of one prediction, which only sizes the blocks.
 _PREDICTION_SECONDS = {"trees": 1e-6, "linear": 1e-8, "black box": 2e-6}
@@ -60,7 +60,7 @@ def build_cube(
     )
     if model and model.traits.memory:
         check_memory(model.traits.memory, setup, methods, inputs)
-    methods, references, sources = _references(methods, inputs)
+    methods, references, sources = find_references(methods, inputs)
     each = declared.declare(
         methods, setup, None if y is None else y.attrs.get("long_name", y.name or "target")
     )
@@ -87,10 +87,8 @@ def build_cube(
     job = explanation(lambda output: output.per_row or output.of_record or scope == "cell", {})
     given, blocks = _given(job, model, inputs, methods, masks, sources)
     variables = _per_cell(job, given, blocks, inputs.time)
-    if (
-        scope != "cell"
-        and (regional := explanation(lambda o: not (o.per_row or o.of_record), declared.row_counts())).tasks
-    ):
+    regional = explanation(lambda output: not (output.per_row or output.of_record), declared.row_counts())
+    if scope != "cell" and regional.tasks:
         variables |= regional_statistics(
             regional, blocks, given, inputs, regions, bool(model and model.is_per_cell)
         )
@@ -98,7 +96,7 @@ def build_cube(
         labels |= {"region": list(regions.names)} if regions else {}
     for output in outputs:
         variables[output.name].attrs = declared.attributes(output, scope)
-    cube = _labelled(variables, inputs, setup, labels)
+    cube = declared.labelled_cube(variables, inputs, setup, labels)
     order = sorted(range(len(setup.features)), key=lambda column: given_order.index(setup.features[column]))
     if order != sorted(order):
         cube = cube.isel(feature=order, feature_2=order, missing_dims="ignore")
@@ -227,30 +225,6 @@ def _models(model: ModelGrid | None, inputs: Inputs, methods: Sequence[Method]) 
     )
 
 
-def _references(
-    methods: Sequence[Method], inputs: Inputs
-) -> tuple[list[Method], list[Reference | None], list[xr.Variable | GridSample]]:
-    """The methods less their arrays, where each finds its background, and those backgrounds."""
-    light, references = [], []
-    sources: list[Any] = []
-    for method in methods:
-        wanted, reference = method.needs_reference, None
-        if isinstance(wanted, GridSample):
-            samples = [source if isinstance(source, GridSample) else None for source in sources]
-            reference = Reference(samples.index(wanted) if wanted in samples else len(sources), True)
-            sources += [wanted] * (wanted not in samples)
-        elif wanted is not None:
-            rows, clock = given_reference(wanted, inputs)
-            method, reference = (
-                method.without_reference(rows.shape[-2]),
-                Reference(len(sources), rows.ndim == 2, clock),
-            )
-            sources.append(rows)
-        light.append(method)
-        references.append(reference)
-    return light, references, sources
-
-
 def _dtype(output: Output, inputs: Inputs) -> Any:
     """The large outputs are as precise as X; the rest are float64."""
     return inputs.X.dtype if "time" in output.dims and len(output.dims) > 1 else np.dtype(float)
@@ -273,33 +247,3 @@ def _plan_blocks(job: Explanation, given: Given, inputs: Inputs, seconds_per_fit
         *map(xr.DataArray, leaves((given.where, given.models, given.references, given.places))),
     ]
     return Blocks.of(inputs.time, arrays, inputs.cells, cell_bytes, seconds, together)
-
-
-def _labelled(
-    variables: dict[str, xr.Variable], inputs: Inputs, setup: Setup, labels: dict[str, list[Any]]
-) -> xr.Dataset:
-    X = inputs.X
-    if clash := [name for name in (*labels, *variables) if name != "feature" and name in X.dims]:
-        raise ValueError(f"X has a dimension called {clash[0]!r}, which the results need. Rename it.")
-    coordinates = {
-        name: coordinate.variable.copy(deep=False)
-        for name, coordinate in X.coords.items()
-        if "feature" not in coordinate.dims and name not in variables
-    }
-    for name, coordinate in coordinates.items():  # the bounds stay behind in the input's Dataset
-        if name == inputs.time and doubt_about(X[name]):
-            continue
-        coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
-        coordinate.encoding = lasting_encoding(coordinate) if name == inputs.time else {}
-    if not axes.is_time(X[inputs.time]):  # named by dim=, so mark it for figures and analyses
-        coordinates[inputs.time] = X[inputs.time].assign_attrs(axis="T").variable
-    for dim, values in labels.items():
-        coordinates[dim] = xr.Variable(dim, np.array(values, object if isinstance(values[0], str) else None))
-    coordinates["feature_driver" if "driver" in labels else "driver"] = xr.Variable(
-        "feature", np.array(setup.drivers, object)
-    )
-    coordinates["feature_units"] = xr.Variable("feature", np.array(setup.feature_units, object))
-    if (mapping := mapping_of(X)) is not None:
-        for variable in variables.values():
-            variable.attrs["grid_mapping"] = str(mapping.name)
-    return xr.Dataset(variables, coordinates)

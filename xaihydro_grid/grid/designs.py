@@ -124,11 +124,8 @@ class Design:
         )
 
     def _split_window(self, times: Array, key: tuple[int, int]) -> tuple[Array, Array]:
-        steps, fold_of, trains = (
-            self.clock.steps[times],
-            np.full(len(times), MEAN),
-            np.ones((1, len(times)), bool),
-        )
+        steps = self.clock.steps[times]
+        fold_of, trains = np.full(len(times), MEAN), np.ones((1, len(times)), bool)
         if self.n_folds:
             # Windows, and records too short for a trend, have no change for single blocks to reverse.
             n_years = (steps[-1] - steps[0] + 1) / (self.clock.steps_per_year or 1)

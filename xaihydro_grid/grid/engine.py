@@ -16,7 +16,6 @@ from ..models.fitted import Fitted
 from ..models.histories import History, start
 from ..models.memory import WithMemory
 from ..models.seasons import Clock, Season
-from .blocks import Block, Slot
 from .cells import cell_keys, failure
 from .designs import without_replicates
 from .inputs import Data
@@ -24,6 +23,7 @@ from .model_grid import CellModel
 from .outputs import FEATURE_VALUE, OBSERVED
 from .rows import RowRules, Series
 from .status import Status
+from .tasks import Block, Slot
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reference:
     """A background from outside the cell's record."""
 
     #: Its place among `Given.references`.
-    index: int  # type: ignore[assignment]
+    index: int
     is_shared: bool
     #: The dates of its rows, if it has any.
     clock: Clock | None = None
@@ -78,7 +78,7 @@ class Given(NamedTuple):
 class Prepared:
     """One cell's rows, ready for the methods."""
 
-    index: int  # type: ignore[assignment]
+    index: int
     season: Season
     record: Series
     #: All that ``where`` chose, and those of them with a target.
@@ -133,9 +133,8 @@ class BlockWork:
         return list(groups.values())
 
     def explain(self, members: list[int]) -> None:
-        model, *refits = [self._ready(cells[members[0]], members[0]) for cells in self.given.models] or [
-            CellModel()
-        ]
+        ready = [self._ready(cells[members[0]], members[0]) for cells in self.given.models]
+        model, *refits = ready or [CellModel()]
         if model.status and (self.job.clock or not model.fitted):
             self.status[members] = model.status
             return
@@ -173,9 +172,8 @@ class BlockWork:
         record = record.only(history.is_warm) if history else record
         season: Season = ()
         if job.clock:  # winter is no part of a summer model's record, and must stay out of its background
-            season = (fitted.season_at(self.home_keys[index]) if fitted else ()) + self.rows.season(
-                index, job.clock
-            )
+            of_model = fitted.season_at(self.home_keys[index]) if fitted else ()
+            season = of_model + self.rows.season(index, job.clock)
             record = record.only(job.clock.within(season, record.times)) if season else record
         if record.target is not None and job.target_class is not None:
             record.target = np.where(np.isfinite(record.target), record.target == job.target_class, np.nan)
@@ -213,23 +211,19 @@ class BlockWork:
             if reason:
                 self.status[cell.index] = self.status[cell.index] or reason
                 continue
-            key, is_shared = (
-                (job.seed, task.stream, self.keys[cell.index]),
-                bool(task.reference and task.reference.is_shared),
-            )
-            record = cell.record.rows, cell.record.times
             cells.append(
                 Cell(
                     job.setup,
-                    series.rows,
-                    series.target,
-                    series.times,
-                    *record,
-                    fitted,
-                    key,
-                    reference.rows,
-                    is_shared,
-                    relearned,
+                    X=series.rows,
+                    y=series.target,
+                    times=series.times,
+                    record=cell.record.rows,
+                    record_times=cell.record.times,
+                    fitted=fitted,
+                    key=(job.seed, task.stream, self.keys[cell.index]),
+                    reference=reference.rows,
+                    reference_is_shared=bool(task.reference and task.reference.is_shared),
+                    relearned=relearned,
                     record_y=cell.record.target,
                     history=cell.history,
                     reference_history=reference.history,

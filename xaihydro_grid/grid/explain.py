@@ -15,6 +15,7 @@ from ..models.freezing import freeze
 from .cells import recorded_seed
 from .cube import build_cube
 from .inputs import Inputs
+from .model import Model
 from .outputs import COUNTS
 from .provenance import cube_attrs, describe_method
 from .status import require_explained
@@ -95,41 +96,13 @@ def explain(
         min_samples=min_samples,
         seed=seed,
         per=per,
-    )  # type: ignore[arg-type]
-    time = inputs.X[inputs.time]
-    chosen = [
-        str(mask.attrs.get("long_name", "")) if mask.name == "event" else ""
-        for mask in masks
-        if mask.sizes.get(axes.time_of(mask, inputs.time), 0) > 1
-    ]
-    name = model and model.provenance.get("target") if y is None else y.name
+    )
     cube.attrs = cube_attrs(
-        {
-            "methods": [describe_method(method) for method in methods],
-            "seed": seed,
-            "model": model and dict(model.provenance),
-            "features": axes.features(cube),
-            "preparation": {
-                key: X.attrs[key].split(", ")
-                for key in ("anomalies", "detrended")
-                if isinstance(X.attrs.get(key), str)
-            },
-            "target": {
-                "name": name and str(name),
-                "units": (model and model.units) or ("" if y is None else axes.units(y)),
-                **({"baseline": marked(y)} if y is not None and marked(y) else {}),
-            },
-            **({"where": chosen} if chosen else {}),
-            "period": [label(time, 0), label(time, -1)],
-            **({"validation": found} if model and (found := model.recognise(time)[1]) else {}),
-            **(
-                {}
-                if isinstance(per, str) and per == "cell"
-                else {"per": per if isinstance(per, str) else "region"}
-            ),
-            "missing": missing,
-            "min_samples": int(min_samples),
-        }
+        {"methods": [describe_method(method) for method in methods], "seed": seed}
+        | {"model": model and dict(model.provenance), "features": axes.features(cube)}
+        | _describe_data(model, X, y)
+        | _describe_rows(model, inputs, masks, per)
+        | {"missing": missing, "min_samples": int(min_samples)}
     )
     if cube["status"].chunks is None:
         require_explained(cube["status"], (cube[name] for name in cube.data_vars if name not in COUNTS))
@@ -142,3 +115,29 @@ def _frozen(method: Method) -> Method:
         name: freeze(value) for name, value in vars(method).items() if inspect.isfunction(value)
     }
     return replace(method, **functions) if functions else method
+
+
+def _describe_data(model: Model | None, X: xr.DataArray, y: xr.DataArray | None) -> dict[str, Any]:
+    """How the predictors were prepared, and what the target is."""
+    name = model and model.provenance.get("target") if y is None else y.name
+    units = (model and model.units) or ("" if y is None else axes.units(y))
+    target = {"name": name and str(name), "units": units}
+    if y is not None and marked(y):
+        target["baseline"] = marked(y)
+    steps = [key for key in ("anomalies", "detrended") if isinstance(X.attrs.get(key), str)]
+    return {"preparation": {key: X.attrs[key].split(", ") for key in steps}, "target": target}
+
+
+def _describe_rows(
+    model: Model | None, inputs: Inputs, masks: Sequence[xr.DataArray], per: str | xr.DataArray
+) -> dict[str, Any]:
+    """Which times were explained, whether the model had seen them, and how statistics pool the cells."""
+    time, record = inputs.X[inputs.time], dict[str, Any]()
+    if timed := [mask for mask in masks if mask.sizes.get(axes.time_of(mask, inputs.time), 0) > 1]:
+        record["where"] = [str(m.attrs.get("long_name", "")) if m.name == "event" else "" for m in timed]
+    record["period"] = [label(time, 0), label(time, -1)]
+    if model and (validation := model.recognise(time)[1]):
+        record["validation"] = validation
+    if (scope := per if isinstance(per, str) else "region") != "cell":
+        record["per"] = scope
+    return record

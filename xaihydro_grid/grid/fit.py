@@ -17,13 +17,13 @@ from ..models.learners.base import Problem
 from .cells import recorded_seed
 from .designs import REPLICATE, Design, Folds
 from .inputs import Inputs
-from .layouts import lay_out, require_long_windows, windows_of
+from .layouts import Layout, lay_out, require_long_windows, windows_of
 from .model import Model
 from .pooling import fit_pooled
 from .provenance import describe_estimator, plain
 from .rows import RowRules
 from .status import Status, require_explained
-from .training import Layout, Training, fit_each
+from .training import Training, fit_each
 
 MAX_REPLICATES = 1000
 
@@ -178,12 +178,12 @@ def fit(
         cells,
         traits,
         provenance,
-        features if "feature" in X.coords else None,
-        len(features),
-        dict(zip(features, axes.feature_units(inputs.X), strict=True)),
-        "1" if traits.classifier else axes.units(y),
-        chosen,
-        dict(zip(features, baselines(inputs.X), strict=False)),
+        features=features if "feature" in X.coords else None,
+        n_features=len(features),
+        feature_units=dict(zip(features, axes.feature_units(inputs.X), strict=True)),
+        units="1" if traits.classifier else axes.units(y),
+        target_class=chosen,
+        feature_baselines=dict(zip(features, baselines(inputs.X), strict=False)),
         times=time.reset_coords(drop=True) if n_folds or not n_places else None,
         regions=layout.regions,
         places=layout.places,
@@ -193,6 +193,5 @@ def fit(
 
 
 def _train(training: Training, inputs: Inputs, layout: Layout, shuffled: int | None = None) -> xr.DataArray:
-    return (fit_pooled if layout.is_pooled else fit_each)(
-        replace(training, shuffled=shuffled), inputs, layout
-    )
+    train = fit_pooled if layout.is_pooled else fit_each
+    return train(replace(training, shuffled=shuffled), inputs, layout)

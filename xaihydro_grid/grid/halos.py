@@ -12,9 +12,10 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from ..kernels.jit import Array
-from .blocks import Blocks, boxed
+from .blocks import Blocks
 from .model_grid import REGION, CellModel
 from .status import Status
+from .tasks import boxed
 
 NEIGHBOUR = "__neighbour"
 _OUTSIDE = CellModel(status=Status.NOT_SELECTED)

@@ -1,5 +1,7 @@
 """From the options of ``fit`` to a design on the data's own times and cells. Bad combinations stop here."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,26 @@ import xarray as xr
 from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.nearness import compact_groups, neighbour_tables, points
-from ..labels.regions import read_regions
+from ..labels.regions import Regions, read_regions
 from ..labels.time import require_known_periods
 from ..methods.base import require_count
 from .designs import MIN_TRAINING_ROWS, Design
 from .inputs import Inputs
-from .training import Layout
 
 MAX_NEIGHBOURS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The part of a design that lies in space, on the cells of X."""
+
+    is_pooled: bool = False
+    #: Each cell's region and space fold, or -1.
+    regions: xr.DataArray | None = None
+    places: xr.DataArray | None = None
+    #: From `neighbour_tables`.
+    neighbours: Mapping[Hashable, Array] = field(default_factory=dict)
+    weights: xr.Variable | None = None
 
 
 def lay_out(inputs: Inputs, per: Any, space: Any, neighbours: int, weights: xr.DataArray | None) -> Layout:
@@ -39,7 +53,7 @@ def lay_out(inputs: Inputs, per: Any, space: Any, neighbours: int, weights: xr.D
     )
 
 
-def regions_of(per: Any, inputs: Inputs) -> Any:
+def regions_of(per: Any, inputs: Inputs) -> Regions | None:
     """The regions that ``per=`` names, or None for "cell" and "grid"."""
     if isinstance(per, xr.DataArray):
         return read_regions(per, inputs.X, "per=")
@@ -77,11 +91,8 @@ def _space_folds(space: Any, inputs: Inputs, regions: xr.DataArray | None) -> xr
     if space > (n_places := places.size // places.sizes["axis"]):
         raise ValueError(f"Folds(space={space}) needs at least as many places, but X has {n_places}.")
     # Only the target tells land from ocean, so the groups are as lazy as it is.
-    has_target: Any
-    has_target, within = (
-        np.isfinite(inputs.y.variable),
-        xr.Variable((), 0) if regions is None else regions.variable,
-    )
+    has_target: Any = np.isfinite(inputs.y.variable)
+    within = xr.Variable((), 0) if regions is None else regions.variable
     dims = (*dims, *(dim for dim in within.dims if dim not in dims))
     sizes = {dim: inputs.X.sizes[dim] for dim in dims}
     arrays = (

@@ -55,9 +55,7 @@ def _worker() -> tuple[int, int]:
     try:
         workers = distributed.get_client().scheduler_info().get("workers", {}).values()
     except ValueError:  # no client
-        in_container = distributed.system.MEMORY_LIMIT
-        return min(psutil.virtual_memory().available, in_container), dask.config.get(
-            "num_workers", None
-        ) or dask.system.CPU_COUNT
+        room = min(psutil.virtual_memory().available, distributed.system.MEMORY_LIMIT)  # a container's limit
+        return room, dask.config.get("num_workers", None) or dask.system.CPU_COUNT
     # A cluster may have no workers yet, or no limit.
     return max(((w["memory_limit"] or sys.maxsize, w["nthreads"]) for w in workers), default=(sys.maxsize, 1))

@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import xarray as xr
+
+from ..labels import axes
+from ..labels.periods import lasting_encoding
+from ..labels.places import mapping_of
+from ..labels.time import doubt_about
 from ..methods.base import Method, Output
 from ..methods.cell import Setup
+from .inputs import Inputs
 
 FEATURE_VALUE, OBSERVED = "feature_value", "observed"
 ROWS_USED, ROWS_AVAILABLE = "rows_used", "rows_available"
@@ -150,3 +158,33 @@ def attributes(output: Output, per: str) -> dict[str, Any]:
     units = {"units": output.units} if output.units else {}
     kind = {"role": output.role, "per": "row" if output.per_row else "cell" if output.of_record else per}
     return {"long_name": output.long_name, **units, **kind, **output.attrs}
+
+
+def labelled_cube(
+    variables: dict[str, xr.Variable], inputs: Inputs, setup: Setup, labels: dict[str, list[Any]]
+) -> xr.Dataset:
+    X = inputs.X
+    if clash := [name for name in (*labels, *variables) if name != "feature" and name in X.dims]:
+        raise ValueError(f"X has a dimension called {clash[0]!r}, which the results need. Rename it.")
+    coordinates = {
+        name: coordinate.variable.copy(deep=False)
+        for name, coordinate in X.coords.items()
+        if "feature" not in coordinate.dims and name not in variables
+    }
+    for name, coordinate in coordinates.items():  # the bounds stay behind in the input's Dataset
+        if name == inputs.time and doubt_about(X[name]):
+            continue
+        coordinate.attrs = {key: value for key, value in coordinate.attrs.items() if key != "bounds"}
+        coordinate.encoding = lasting_encoding(coordinate) if name == inputs.time else {}
+    if not axes.is_time(X[inputs.time]):  # named by dim=, so mark it for figures and analyses
+        coordinates[inputs.time] = X[inputs.time].assign_attrs(axis="T").variable
+    for dim, values in labels.items():
+        coordinates[dim] = xr.Variable(dim, np.array(values, object if isinstance(values[0], str) else None))
+    coordinates["feature_driver" if "driver" in labels else "driver"] = xr.Variable(
+        "feature", np.array(setup.drivers, object)
+    )
+    coordinates["feature_units"] = xr.Variable("feature", np.array(setup.feature_units, object))
+    if (mapping := mapping_of(X)) is not None:
+        for variable in variables.values():
+            variable.attrs["grid_mapping"] = str(mapping.name)
+    return xr.Dataset(variables, coordinates)

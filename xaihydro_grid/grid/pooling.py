@@ -15,14 +15,17 @@ from ..kernels.jit import Array
 from ..models.identity import graph_name
 from ..models.learners.base import Learned, Samples
 from . import memory
-from .blocks import Block, Blocks, boxed, read_after
+from .blocks import Blocks
 from .cells import cell_keys
 from .designs import MIN_TRAINING_ROWS, REPLICATE, Splits
 from .inputs import Inputs
+from .layouts import Layout
 from .model_grid import REGION, CellModel
+from .rechunk import read_after
 from .rows import RowRules
 from .status import Status
-from .training import STREAM, Layout, Training, Weighted, count_rows
+from .tasks import Block, boxed
+from .training import STREAM, Training, Weighted, count_rows
 
 
 class _Placed(NamedTuple):
@@ -74,10 +77,8 @@ def _gather(rules: RowRules, block: Block[_Placed]) -> dict[int, list[_Gathered]
     # No model is held out for a cell in no space fold, so none may train on it.
     wanted = regions >= 0 if places is None else (regions >= 0) & (places >= 0)
     rows, found = rules.read(given.data, wanted), defaultdict(list)
-    target_type, time_type = (
-        np.result_type(given.data.y, np.float32),
-        np.min_scalar_type(rows.usable.shape[1]),
-    )  # type: ignore[arg-type]
+    target_type = np.result_type(given.data.y, np.float32)  # type: ignore[arg-type]
+    time_type = np.min_scalar_type(rows.usable.shape[1])
     for cell, key in enumerate(cell_keys(given.data.labels, block.n_cells).tolist()):
         if len((own := given.samples(rows, cell)).times):
             small = Samples(

@@ -1,15 +1,19 @@
-"""Join a time axis into one chunk without holding the whole array in memory."""
+"""Keep large lazy inputs out of memory, while their time axis is joined and while other tasks run."""
 
 import tempfile
 import threading
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+import xarray as xr
 
 from ..kernels.jit import Array
+from ..private import computed_after
+from .nests import Nest, leaves, with_leaves
 
 #: Every series needs a piece of every time chunk, so larger arrays are rechunked on disk.
 IN_MEMORY_BYTES = 2**28
@@ -97,3 +101,18 @@ def _read(scratch: _Scratch, index: list[tuple[int, Array, Array]], dtype: str, 
                 tuple(map(slice, low - corner, high - corner))
             ]
     return block
+
+
+def read_after(first: Sequence[Any], inputs: Nest) -> Nest:
+    """Have large lazy inputs read anew once some tasks have run, rather than held in memory till then."""
+    variables = leaves(inputs)
+    large = [
+        k
+        for k, variable in enumerate(variables)
+        if variable.chunks is not None and variable.nbytes > IN_MEMORY_BYTES
+    ]
+    if first and large:
+        bound = computed_after(list(first), [variables[k].data for k in large])
+        for k, data in zip(large, bound, strict=True):
+            variables[k] = xr.Variable(variables[k].dims, data)
+    return with_leaves(inputs, variables)

@@ -17,15 +17,18 @@ from ..labels.baselines import require_same_baseline
 from ..labels.cf import as_meant
 from ..labels.time import clock_of
 from ..labels.units import require_same_units
+from ..methods.base import GridSample, Method
 from ..models.seasons import Clock
-from .blocks import Block, Blocks, boxed
+from .blocks import Blocks
 from .cells import cell_keys
 from .designs import without_replicates
+from .engine import Reference
 from .inputs import Data, Inputs
 from .rows import RowRules
+from .tasks import Block, boxed
 
 
-def given_reference(reference: xr.DataArray, inputs: Inputs) -> tuple[xr.Variable, Clock | None]:
+def _given_reference(reference: xr.DataArray, inputs: Inputs) -> tuple[xr.Variable, Clock | None]:
     """The user's background as ([cells], sample, feature), with the features of X; and its dates."""
     if "feature" not in reference.dims:
         raise ValueError(
@@ -98,9 +101,9 @@ def global_reference(
     the sample. A row's clock depends on its labels alone, so the sample does not depend on the chunks.
     """
     weights = known_weights(inputs.X)
-    weight, (*_, size, seed) = xr.Variable((), 1.0) if weights is None else weights.variable, draw
+    weight = xr.Variable((), 1.0) if weights is None else weights.variable
     draws = blocks.map(_draw_block, draw, _Drawn(inputs.data(), weight, pooled))
-    merge, finish = partial(_merge, size=size), partial(_finish, size=size, seed=seed)
+    merge, finish = partial(_merge, size=draw.size), partial(_finish, size=draw.size, seed=draw.seed)
     if isinstance(draws, np.ndarray):
         return xr.Variable((), finish(draws))
     if not draws.ndim:
@@ -125,13 +128,10 @@ def _draw_block(job: GridDraw, block: Block[_Drawn]) -> _Draw:
     (rules, clock, size, seed), (data, weights, model) = job, block.inputs
     found = rules.read(data, wanted=weights > 0)
     in_season = found.usable.copy()
-    fitted, keys = (
-        None if model is None else model[0].fitted,
-        cell_keys(without_replicates(data.labels), block.n_cells),
-    )
-    for cell in np.flatnonzero(
-        found.has_gaps | bool(fitted and (fitted.season or fitted.own_seasons))
-    ).tolist():
+    fitted = None if model is None else model[0].fitted
+    keys = cell_keys(without_replicates(data.labels), block.n_cells)
+    has_seasons = bool(fitted and (fitted.season or fitted.own_seasons))
+    for cell in np.flatnonzero(found.has_gaps | has_seasons).tolist():
         (own,), of_model = found.usable[cell].nonzero(), fitted.season_at(keys.item(cell)) if fitted else ()
         in_season[cell, own] = clock.within(of_model + found.season(cell, clock), own)
     cells, times = in_season.nonzero()
@@ -162,3 +162,26 @@ def _finish(draws: Array, *, size: int, seed: int, **_: Any) -> Array:
         first = np.argsort(rings, kind="stable")[:size]
         rings, called = rings[first], called[first]
     return boxed(rows[called])
+
+
+def find_references(
+    methods: Sequence[Method], inputs: Inputs
+) -> tuple[list[Method], list[Reference | None], list[xr.Variable | GridSample]]:
+    """The methods less their arrays, where each finds its background, and those backgrounds."""
+    light, references = [], []
+    sources: list[Any] = []
+    for method in methods:
+        wanted, reference = method.needs_reference, None
+        if isinstance(wanted, GridSample):
+            samples = [source if isinstance(source, GridSample) else None for source in sources]
+            reference = Reference(samples.index(wanted) if wanted in samples else len(sources), True)
+            if wanted not in samples:  # methods that ask for the same sample share it
+                sources.append(wanted)
+        elif wanted is not None:
+            rows, clock = _given_reference(wanted, inputs)
+            method = method.without_reference(rows.shape[-2])
+            reference = Reference(len(sources), rows.ndim == 2, clock)
+            sources.append(rows)
+        light.append(method)
+        references.append(reference)
+    return light, references, sources

@@ -17,12 +17,13 @@ from ..labels.regions import Regions
 from ..methods.cell import JACKKNIFE_GROUPS, Cell, Pooled
 from ..models.fitted import Fitted, Joined
 from ..models.identity import graph_name
-from .blocks import Block, Blocks
+from .blocks import Blocks
 from .designs import REPLICATE
 from .engine import BlockWork, Explanation, Given, Task
 from .inputs import Inputs
 from .model_grid import CellModel
 from .outputs import ROWS_AVAILABLE, ROWS_USED
+from .tasks import Block
 
 #: A region with more rows is sampled. With a model for each cell, whole cells are, as their models are large.
 MAX_ROWS = 250_000
@@ -174,21 +175,20 @@ def _region(job: Explanation, sample: _Sample) -> Cell:
     sample, owners = _only(sample, keep), owners[keep]
     joined = [Joined(models, owners, len(np.unique(sample.places))) for models in zip(*fitted, strict=True)]
     # A sample of the rows is background enough, and all the rows would be too slow for each of many models.
-    background = np.argsort(pd.util.hash_array(sample.lots + sample.times.astype(np.uint64)), kind="stable")[
-        :_BACKGROUND_ROWS
-    ]
+    lots = pd.util.hash_array(sample.lots + sample.times.astype(np.uint64))
+    background = np.argsort(lots, kind="stable")[:_BACKGROUND_ROWS]
     places, cells = np.nan_to_num(sample.points), np.unique(sample.keys, return_inverse=True)[1]
     if not places.any():  # without positions, each cell is a place of its own
         places = cells[:, None].astype(float)
     return Cell(
         job.setup,
-        sample.rows,
-        sample.target,
-        sample.times,
-        sample.rows[background],
-        sample.times[background],
-        joined[0] if joined else None,
-        (),
+        X=sample.rows,
+        y=sample.target,
+        times=sample.times,
+        record=sample.rows[background],
+        record_times=sample.times[background],
+        fitted=joined[0] if joined else None,
+        key=(),
         relearned=joined[1:],
         pooled=Pooled(compact_groups(places, JACKKNIFE_GROUPS) if keep.any() else owners, cells, sample.rows),
     )
@@ -202,19 +202,13 @@ def _answered(job: Explanation, fitted: Fitted, times: Array) -> Array:
 def _with_errors(task: Task, cell: Cell) -> dict[str, Array]:
     """A method's results. If it has no error of its own, it is run again without each group of rows."""
     results = dict(task.method(cell))
-    if (
-        error := next((key for key in task.outputs if key not in results and key.endswith("_se")), None)
-    ) is not None:
-        variances = []
+    error = next((key for key in task.outputs if key not in results and key.endswith("_se")), None)
+    if error is not None:
+        statistic, variances = error.removesuffix("_se"), []
         for groups in cell.jackknife_groups():
-            without = [
-                task.method(cell.only(groups != k))[error.removesuffix("_se")]
-                for k in range(groups.max() + 1)
-            ]
+            without = [task.method(cell.only(groups != k))[statistic] for k in range(groups.max() + 1)]
             variances.append(groups.max() * np.array(without).var(axis=0))
-        results[error] = (
-            np.sqrt(np.sum(variances, axis=0)) if variances else np.nan * results[error.removesuffix("_se")]
-        )
+        results[error] = np.sqrt(np.sum(variances, axis=0)) if variances else np.nan * results[statistic]
     return {
         output.name: np.asarray(results[key], float) for key, output in task.outputs.items() if key in results
     }

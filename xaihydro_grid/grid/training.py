@@ -1,7 +1,7 @@
 """Training a design's models on some cells' rows, and doing that for each cell of a grid."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,29 +13,18 @@ from ..kernels.jit import Array
 from ..models.fitted import Fitted
 from ..models.learners.base import Learned, Learner, Samples, training_rows
 from ..models.seasons import Season
-from .blocks import Block, Blocks
+from .blocks import Blocks
 from .cells import cell_keys, cell_name, failure, text_key
 from .designs import REPLICATE, Design, Splits
 from .halos import with_neighbours
 from .inputs import Data, Inputs
+from .layouts import Layout
 from .model_grid import CellModel
 from .rows import RowRules, Rows
 from .status import Status
+from .tasks import Block
 
 STREAM = text_key("fit")
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The part of a design that lies in space, on the cells of X."""
-
-    is_pooled: bool = False
-    #: Each cell's region and space fold, or -1.
-    regions: xr.DataArray | None = None
-    places: xr.DataArray | None = None
-    #: From `neighbour_tables`.
-    neighbours: Mapping[Hashable, Array] = field(default_factory=dict)
-    weights: xr.Variable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,11 +156,10 @@ def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
         if size > 1 and status == Status.TOO_FEW_SAMPLES:  # the neighbours may make up for it
             status = Status.EXPLAINED
         replicate = () if replicates is None else (int(replicates[cell]),)
-        if (
-            status
-            or (splits := splits_of(count_rows(cells, len(design.clock.steps)).tobytes(), sum(replicate)))
-            is None
-        ):
+        splits = None
+        if not status:
+            splits = splits_of(count_rows(cells, len(design.clock.steps)).tobytes(), sum(replicate))
+        if splits is None:
             models[cell] = CellModel(status=status or Status.TOO_FEW_SAMPLES)
             continue
         if job.later:  # a view would keep the whole block alive

@@ -14,10 +14,10 @@ from ..models.identity import identity
 from ..models.memory import WithMemory
 from ..models.networks import Network, is_module
 from ..models.readers import Wrapped, read_model
-from .blocks import boxed
 from .model import Model
 from .model_grid import CellModel
 from .provenance import describe_estimator, plain
+from .tasks import boxed
 
 
 def wrap(
@@ -93,11 +93,11 @@ def wrap(
         xr.DataArray(boxed(CellModel(Fitted((read.predictor,))))),
         traits,
         provenance,
-        names,
-        len(names) if names else read.n_features,
-        dict(feature_units or {}),
-        "1" if traits.classifier else units or "",
-        read.target_class,
+        features=names,
+        n_features=len(names) if names else read.n_features,
+        feature_units=dict(feature_units or {}),
+        units="1" if traits.classifier else units or "",
+        target_class=read.target_class,
     )
 
 

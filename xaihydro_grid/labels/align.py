@@ -3,18 +3,15 @@
 from collections.abc import Hashable, Mapping
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Array
 from . import axes
 from .cf import as_meant, labelled_as_meant
+from .matching import REGRID, find_labels, labels_for, partner_of, require_same_places, skips_cells
 from .pairing import pair
 from .periods import known_periods
-from .places import axis_letter
 from .time import label
-
-_REGRID = "Regrid one to the other, or select the same cells of both."
 
 
 def align_variables(
@@ -48,17 +45,17 @@ def static_if_lone(array: xr.DataArray, dim: Hashable | None = None) -> xr.DataA
 
 def _cut_to(like: xr.DataArray, other: xr.DataArray, dim: Hashable | None) -> xr.DataArray:
     """``like`` without the cells that ``other`` lacks, if both are parts of one grid."""
-    cells = [d for d in like.dims if d not in ("feature", axes.time_of(like, dim))]
-    for d in [d for d in other.dims if d not in ("feature", axes.time_of(other, dim))]:
-        partner = _partner(other, d, like, cells)
-        labels = _labels_for(other, d, partner)
+    cells = axes.cell_dims(like, dim)
+    for d in axes.cell_dims(other, dim):
+        partner = partner_of(other, d, like, cells)
+        labels = labels_for(other, d, partner)
         if partner not in cells or partner not in like.coords or labels not in other.coords:
             continue
-        found = _find(like[partner], other[labels])
+        found = find_labels(like[partner], other[labels])
         shared = np.flatnonzero(found >= 0)
         # Different grids may have a label in common too, but not two neighbours.
         is_part = min(2, other.sizes[d]) <= len(shared) < len(found)
-        if is_part and not (_skips(shared, like[partner]) or _skips(found[shared], other[labels])):
+        if is_part and not (skips_cells(shared, like[partner]) or skips_cells(found[shared], other[labels])):
             like = like.isel({partner: _as_slice(shared)})
     return like
 
@@ -78,14 +75,7 @@ def align(arrays: Mapping[str, xr.DataArray], dim: Hashable | None = None) -> di
         for name, array in tidied.items()
     }
     # A length-one level that only some of the arrays have is no cell dimension.
-    lone = [
-        d
-        for d in like.dims
-        if like.sizes[d] == 1
-        and d != "feature"
-        and d != axes.time_of(like, dim)
-        and axes.is_vertical(like[d])
-    ]
+    lone = [d for d in axes.cell_dims(like, dim) if like.sizes[d] == 1 and axes.is_vertical(like[d])]
     result = {name: array.squeeze([d for d in lone if d in array.dims]) for name, array in result.items()}
     return _share_times(result, dim)
 
@@ -107,10 +97,9 @@ def align_cells(
     Cells that it lacks are refused, unless they are to get the value ``absent``.
     """
     other = labelled_as_meant(other, what, dim)
-    not_cells = {"feature", axes.time_of(other, dim), *keep}
-    own_cells = [d for d in like.dims if d not in ("feature", axes.time_of(like, dim))]
-    for d in [d for d in other.dims if d not in not_cells]:
-        partner = _partner(other, d, like, own_cells)
+    own_cells = axes.cell_dims(like, dim)
+    for d in [d for d in axes.cell_dims(other, dim) if d not in keep]:
+        partner = partner_of(other, d, like, own_cells)
         if partner is None:
             if other.sizes[d] > 1:
                 raise ValueError(
@@ -120,12 +109,12 @@ def align_cells(
                 )
             other = other.squeeze(d, drop=True)
             continue
-        labels = _labels_for(other, d, partner)
+        labels = labels_for(other, d, partner)
         if labels in other.coords and partner in like.coords:
-            index = _find(like[partner], other[labels])
-            if ((index < 0).any() and absent is None) or (not subset and _skips(index, other[labels])):
+            index = find_labels(like[partner], other[labels])
+            if ((index < 0).any() and absent is None) or (not subset and skips_cells(index, other[labels])):
                 remedy = (
-                    _REGRID if (index < 0).any() else f"{_REGRID} If one was thinned, thin the other alike."
+                    REGRID if (index < 0).any() else f"{REGRID} If one was thinned, thin the other alike."
                 )
                 raise ValueError(
                     f"{what} and {of} are on different grids: "
@@ -138,21 +127,20 @@ def align_cells(
         elif other.sizes[d] != like.sizes.get(partner, 1):
             raise ValueError(
                 f"{what} and {of} are on different grids: "
-                f"{other.sizes[d]} against {like.sizes.get(partner, 1)} along {d!r}. {_REGRID}"
+                f"{other.sizes[d]} against {like.sizes.get(partner, 1)} along {d!r}. {REGRID}"
             )
         if d in other.dims:
             other = other.drop_vars([d, partner], errors="ignore")
             other = other if d == partner else other.rename({d: partner})
             if partner in like.coords:
                 other = other.assign_coords({partner: like[partner].variable})
-    _require_same_places(other, like, own_cells, what, of)
+    require_same_places(other, like, own_cells, what, of)
     return other
 
 
 def _rank(array: xr.DataArray, dim: Hashable | None) -> int:
     """The number of cell dimensions, not counting a lone level."""
-    cells = [d for d in array.dims if d not in ("feature", axes.time_of(array, dim))]
-    return sum(array.sizes[d] > 1 or not axes.is_vertical(array[d]) for d in cells)
+    return sum(array.sizes[d] > 1 or not axes.is_vertical(array[d]) for d in axes.cell_dims(array, dim))
 
 
 def _tidy(array: xr.DataArray, name: str, dim: Hashable | None) -> xr.DataArray:
@@ -214,66 +202,6 @@ def _share_times(arrays: dict[str, xr.DataArray], dim: Hashable | None) -> dict[
     return result
 
 
-def _partner(
-    other: xr.DataArray, dim: Hashable, like: axes.Labelled, cells: list[Hashable]
-) -> Hashable | None:
-    """The dimension or scalar coordinate of ``like`` that means what ``dim`` does."""
-    candidates = cells + [name for name, coordinate in like.coords.items() if not coordinate.ndim]
-    role = axes.position_role(other[dim])
-    tests = [
-        lambda name: str(name).lower() == str(dim).lower(),
-        lambda name: role and axes.position_role(like[name]) == role,
-        lambda name: name in cells and name in other.coords and other[name].dims == (dim,),
-    ]
-    found = next((name for test in tests for name in candidates if test(name)), None)
-    is_own_level = found not in cells and other.sizes[dim] == 1 and axes.is_vertical(other[dim])
-    return None if is_own_level else found
-
-
-def _find(wanted: xr.DataArray, held: xr.DataArray) -> Array:
-    """The position of each wanted label among those held, or -1."""
-    ours, theirs = np.atleast_1d(wanted.values), held.values
-    if np.array_equal(ours, theirs) or (len(ours) == len(theirs) == 1 and axes.is_vertical(held)):
-        return np.arange(len(ours)).reshape(wanted.shape)  # wind at 10 m may go with temperature at 2 m
-    tolerance = None
-    if {ours.dtype.kind, theirs.dtype.kind} <= set("iuf") and (
-        axes.position_role(held) or not (_is_whole(ours) and _is_whole(theirs))
-    ):
-        ours, theirs = ours.astype(float), theirs.astype(float)
-        spacing = np.diff(np.unique(theirs)).min(
-            initial=max(1, np.abs(theirs).max()) / 1e4 if len(theirs) == 1 else np.inf
-        )
-        tolerance = min(
-            spacing / 4, max(spacing / 100, 4e-7 * np.abs(theirs).max())
-        )  # rounded or float32 labels
-        if axes.position_role(held) == "longitude":
-            ours, theirs = (ours + tolerance) % 360, (theirs + tolerance) % 360
-    distinct, first = np.unique(theirs, return_index=True)
-    found = pd.Index(distinct).get_indexer(ours, method="nearest" if tolerance else None, tolerance=tolerance)
-    is_ambiguous = len(distinct) < len(theirs) and axes.position_role(held) != "longitude"
-    return np.where((found < 0) | is_ambiguous, -1, first[found]).reshape(wanted.shape)
-
-
-def _is_whole(labels: Array) -> bool:
-    """Whether labels are exact whole numbers. A gauge's number is not near any other."""
-    return labels.dtype != np.float32 and bool((labels == np.round(labels)).all())
-
-
-def _skips(index: Array, held: xr.DataArray) -> bool:
-    """Whether the labels taken are never neighbours, as when a finer grid is sampled at a coarser one's."""
-    is_list = not axis_letter(held) and (held.dtype.kind not in "iuf" or _is_whole(held.values))
-    if is_list or index.size < 2:  # of stations or members, any may be chosen
-        return False
-    gaps = np.diff(np.unique(index))
-    wraps = axes.position_role(held) == "longitude" and gaps.tolist() == [held.size - 1]
-    return not (wraps or (gaps == 1).any())
-
-
-def _labels_for(other: xr.DataArray, dim: Hashable, partner: Hashable) -> Hashable:
-    """Stations may be matched by a coordinate that is the index only of the other array."""
-    return partner if partner in other.coords and other[partner].dims == (dim,) else dim
-
-
 def _as_slice(index: Array) -> Array | slice:
     """A slice where one does the same, as it is free on a lazy array."""
     if index.ndim and (np.diff(index) == 1).all():
@@ -286,32 +214,3 @@ def _as_slice(index: Array) -> Array | slice:
 def _extent(coordinate: xr.DataArray) -> str:
     values = np.atleast_1d(coordinate.values)
     return f"{coordinate.name} has {len(values)} values from {values[0]!s} to {values[-1]!s}"
-
-
-def _require_same_places(
-    other: xr.DataArray, like: axes.Labelled, cells: list[Hashable], what: str, of: str
-) -> None:
-    """Stations and curvilinear grids may have no telling index, so compare their other labels in memory."""
-    for role in ("latitude", "longitude"):
-        ours, theirs = axes.position(like, role), axes.position(other, role)
-        if ours is None or theirs is None or ours.chunks or theirs.chunks:
-            continue
-        is_indexed = set(ours.dims) <= set(like.indexes)
-        if set(ours.dims) != set(theirs.dims) or (is_indexed and ours.ndim < 2):
-            continue
-        if (abs((ours.variable - theirs.variable + 180) % 360 - 180) > (1e-2 if is_indexed else 1e-3)).any():
-            raise ValueError(f"{what} and {of} are on different grids: their {role}s differ. {_REGRID}")
-    for name, ours in like.coords.items():
-        if ours.ndim != 1 or ours.dims[0] not in set(cells) - set(like.indexes) or name not in other.coords:
-            continue
-        theirs = other[name]
-        are_names = all(c.dtype.kind in "iuOSUT" and c.chunks is None for c in (ours, theirs))
-        if (
-            are_names
-            and ours.dims == theirs.dims
-            and axes.as_text(ours.values) != axes.as_text(theirs.values)
-        ):
-            raise ValueError(
-                f"{what} and {of} differ in {name!r}. To match cells by it, use "
-                f"swap_dims({{{ours.dims[0]!r}: {name!r}}}) on both."
-            )

@@ -61,6 +61,12 @@ def time_of(data: Labelled, dim: Hashable | None) -> Hashable | None:
     return dim if dim is not None and dim in data.dims else find_time(data)
 
 
+def cell_dims(data: Labelled, dim: Hashable | None) -> list[Hashable]:
+    """Every dimension but time and features."""
+    time = time_of(data, dim)
+    return [each for each in data.dims if each not in ("feature", time)]
+
+
 def time_dim(data: Labelled, dim: Hashable | None = None) -> Hashable:
     """The time dimension: ``dim`` if given, else the one that CF metadata or its name marks."""
     found = find_time(data) if dim is None else dim

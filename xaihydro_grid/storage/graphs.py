@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from ..grid.blocks import Opaque
 from ..grid.model_grid import CellModel
+from ..grid.tasks import Opaque
 from ..models.identity import Digester, identity
 from ..models.user_code import is_instance
 

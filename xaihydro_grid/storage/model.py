@@ -14,11 +14,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..grid.blocks import Blocks, boxed
+from ..grid.blocks import Blocks
 from ..grid.model import Model
 from ..grid.model_grid import CellModel, all_ready
 from ..grid.provenance import plain
 from ..grid.status import Status, status_attrs
+from ..grid.tasks import boxed
 from ..grid.tiling import BLOCK_BYTES
 from ..kernels.jit import Array
 from ..labels.periods import PERIODS, Periods, known_periods, with_dates
