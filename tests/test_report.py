@@ -183,6 +183,11 @@ def test_measures_without_a_model(inputs, read):
     assert "No model was fitted" in text
 
 
+def test_pooled_statistics_are_stated_for_a_model_from_elsewhere(inputs, read):
+    cube = xg.explain(lambda rows: rows[:, 0], *inputs, methods=[xg.Residuals()], per="grid")
+    assert "skill were taken over the rows of the grid, with jackknife errors" in read(cube)
+
+
 def test_sampled_shap_of_one_row_states_nsim(inputs, read):
     X = xg.predictors({f"x{k}": inputs[0].isel(feature=0, drop=True) ** k for k in range(1, 6)})
     model = xg.wrap(lambda rows: rows.max(axis=1))
