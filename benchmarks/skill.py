@@ -1,8 +1,9 @@
 """The held-out skill of our learners on real data, beside the libraries' and under other parameters.
 
-XAIHYDRO_GRID_DATA=... python -m benchmarks.skill
+XAIHYDRO_GRID_DATA=... python -m benchmarks.skill [--cells N] [--jobs NAME ...] [--rows WORD ...]
 """
 
+import argparse
 import os
 import sys
 import time
@@ -18,8 +19,6 @@ from sklearn.ensemble import RandomForestRegressor
 import xaihydro_grid as xg
 
 from .learners import FULL_DEPTH, boosters
-
-N_CELLS = 40
 
 
 def problems(folder):
@@ -45,10 +44,10 @@ def problems(folder):
     yield "INCA", xg.predictors(inca[["GL", "P0", "T2M", "UU", "VV"]]), inca.RH2M
 
 
-def some_cells(X, y):
+def some_cells(X, y, count):
     """A seeded draw of the cells whose target varies."""
     dims = [dim for dim in y.dims if dim != "time"]
-    places = np.random.default_rng(0).permutation(np.argwhere((y.std("time") > 0).values))[:N_CELLS]
+    places = np.random.default_rng(0).permutation(np.argwhere((y.std("time") > 0).values))[:count]
     chosen = {dim: xr.Variable("cell", index) for dim, index in zip(dims, places.T, strict=True)}
     return X.isel(chosen).compute(), y.isel(chosen).compute()
 
@@ -84,18 +83,29 @@ def median_nse(estimator, X, y):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cells", type=int, default=40, help="the most cells of each job")
+    parser.add_argument("--jobs", nargs="+")
+    parser.add_argument("--rows", nargs="+", default=[""], help="run the rows whose label has such a word")
+    chosen = parser.parse_args()
     warnings.simplefilter("ignore")
     dask.config.set(scheduler="synchronous")
     sys.stdout.reconfigure(line_buffering=True)
-    jobs = {name: some_cells(X, y) for name, X, y in problems(Path(os.environ["XAIHYDRO_GRID_DATA"], "real"))}
+    jobs = {
+        name: some_cells(X, y, chosen.cells)
+        for name, X, y in problems(Path(os.environ["XAIHYDRO_GRID_DATA"], "real"))
+        if name in (chosen.jobs or [name])
+    }
     print("| |", " | ".join(jobs), "| Mean | ms a cell |\n|---|" + "--:|" * (len(jobs) + 2))
     for estimator in (xg.RandomForest(1), xg.BoostedTrees(1)):  # compiles, or loads the compiled kernels
         for X, y in jobs.values():
             median_nse(estimator.set_params(n_estimators=10), X, y)
     for label, estimator in candidates():
+        if not any(word in label for word in chosen.rows):
+            continue
         start = time.process_time()
         skills = [median_nse(estimator, X, y) for X, y in jobs.values()]
-        cost = 1e3 * (time.process_time() - start) / (N_CELLS * len(jobs))
+        cost = 1e3 * (time.process_time() - start) / sum(y.sizes["cell"] for _, y in jobs.values())
         print(
             f"| {label} |",
             " | ".join(f"{each:.3f}" for each in [*skills, np.mean(skills)]),

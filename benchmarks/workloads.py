@@ -81,7 +81,10 @@ def own_background(n_cells, n_times, model=None, n_features=12, rivals=WOODELF, 
 
 
 def whole_job(ours, theirs, explainers, n_cells, n_times, n_features):
-    """Fits included. The peers are a loop over cells and folds, with each library and each explainer."""
+    """Fits included. The peers are a loop over cells and folds, with each library and each explainer.
+
+    On such trees shap is slower than `DEEP`, and Woodelf's shallow algorithm takes minutes a cell.
+    """
     X, y = grid(n_cells, n_times, n_features)
 
     def summarised():
@@ -285,12 +288,12 @@ HEADLINE = {
     "M": (
         "The whole job, boosted, 3,650 rows",
         10,
-        lambda: whole_job(*learners.boosters(), ANY_TREE, 3, 3650, 12),
+        lambda: whole_job(*learners.boosters(), DEEP, 3, 3650, 12),
     ),
     "N": (
         "The whole job, forests, 480 rows",
         10,
-        lambda: whole_job(*learners.forests(learners.SMALL_LEAVES), FEW_ROWS, 3, 480, 8),
+        lambda: whole_job(*learners.forests(learners.SMALL_LEAVES), DEEP, 3, 480, 8),
     ),
     "A": (
         "Boosted, SHAP, shared background",
