@@ -123,3 +123,18 @@ def test_the_analyses_take_values_by_driver(tmp_path):
         xg.sensitivity(joined)
     xg.report(joined, tmp_path / "report.html")
     assert "one player" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("mean", [xg.regional_mean, lambda cube: xg.composite(cube, "month")])
+@pytest.mark.parametrize("others", [[], [xg.Residuals()]])
+def test_means_of_a_renamed_method_serve_like_those_of_the_usual_one(mean, others):
+    X, y = grid(40, 2, 2)
+
+    def means(name):
+        methods = [xg.SHAP(groups={"both": ["x0", "x1"]}, name=name), *others]
+        return mean(xg.explain(lambda x: x[:, 0] * x[:, 2], X, y, methods=methods, where=y > y.mean()))
+
+    usual, renamed = means(None), means("mine")
+    assert ("residual" in renamed) == ("residual" in usual)
+    np.testing.assert_array_equal(renamed.observed, usual.observed)
+    np.testing.assert_array_equal(xg.driver_share(renamed), xg.driver_share(usual))

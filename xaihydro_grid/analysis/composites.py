@@ -12,6 +12,7 @@ from ..labels.axes import Data
 from ..labels.cf import as_meant
 from ..labels.drivers import with_driver_axis
 from ..labels.masks import on_labels
+from ..labels.roles import with_usual_names
 from ..labels.time import require_known_periods
 from ..models.links import LINKS
 from .fields import along, amounts, labelled
@@ -88,8 +89,8 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
     time = axes.time_dim(data, dim)
     data = with_driver_axis(as_meant(data, dim=dim))
     series = amounts(data, [time])
-    if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= series.keys():
-        series.setdefault("residual", unexplained(data))
+    if isinstance(data, xr.Dataset) and {"observed", "prediction"} <= set(usual := with_usual_names(data)):
+        series.setdefault("residual", unexplained(usual))
 
     def mean(values: xr.DataArray) -> xr.DataArray:
         means = _by_calendar(values, by, time) if isinstance(by, str) else _over_events(values, by, time)

@@ -16,6 +16,8 @@ from ..labels.time import require_known_periods
 ATTRIBUTIONS = ("shap", "breakdown", "contribution")
 #: The attributes that still hold after a reduction. Packing and valid ranges do not.
 _INHERITED = ("units", "long_name", "background", "link", "estimate", "loss", "grid_mapping")
+#: Those by which a method that was given a ``name=`` is found.
+_NAMING = ("method_name", "usual_names")
 
 
 def field(data: Labelled, names: tuple[str, ...] = ATTRIBUTIONS) -> xr.DataArray:
@@ -60,8 +62,8 @@ def amounts(data: Labelled, dims: Sequence[Hashable]) -> dict[Hashable, xr.DataA
             f"None of {', '.join(map(str, data.data_vars))} is an amount along {', '.join(map(str, dims))}. "
             "Add SHAP to explain(), or pass one variable."
         )
-    if "prediction" in found:
-        explained = found["prediction"].notnull()
+    if "prediction" in (usual := with_usual_names(xr.Dataset(found))):
+        explained = usual["prediction"].notnull()
         found |= {
             name: found[name].where(explained) for name in ("observed", "feature_value") if name in found
         }
@@ -75,7 +77,8 @@ def title(data: xr.DataArray) -> str:
 def labelled(result: xr.DataArray, source: xr.DataArray, name: Hashable, **attrs: Any) -> xr.DataArray:
     """``result``, named, with ``attrs`` and those of its source that still hold. None removes one."""
     result = result.rename(name)
-    attrs = {key: source.attrs.get(key) for key in _INHERITED} | attrs
+    kept = _INHERITED + _NAMING * (name == source.name)
+    attrs = {key: source.attrs.get(key) for key in kept} | attrs
     result.attrs = {key: value for key, value in attrs.items() if value is not None}
     result.encoding = {}
     return result
