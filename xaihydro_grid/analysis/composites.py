@@ -77,11 +77,8 @@ def composite(data: Data, by: str | xr.DataArray = "season", *, dim: Hashable | 
         Like ``data``, with ``season`` (DJF to SON), ``month``, ``hour`` or nothing in place of time.
         A cube with a target also gets ``residual``, observed minus predicted: what SHAP does not explain.
     """
-    if not (
-        by.dtype == bool
-        if isinstance(by, xr.DataArray)
-        else isinstance(by, str) and by in ("season", "month", "hour")
-    ):
+    is_mask = isinstance(by, xr.DataArray) and by.dtype == bool
+    if not (is_mask or (isinstance(by, str) and by in ("season", "month", "hour"))):
         given = f"an array of {by.dtype}" if hasattr(by, "dtype") else repr(by)
         raise ValueError(
             f"by must be 'season', 'month', 'hour' or a boolean DataArray of events, not {given}."

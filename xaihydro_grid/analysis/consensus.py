@@ -8,8 +8,9 @@ import xarray as xr
 from ..kernels.jit import Array
 from ..labels.axes import Labelled
 from ..labels.drivers import as_driver_map
+from ..labels.regions import categories
 from .drivers import leaders_of
-from .fields import along, categories, labelled, require_dim, whole
+from .fields import along, labelled, require_dim, whole
 
 
 def _vote(codes: Array, classes: Array) -> tuple[Array, Array]:

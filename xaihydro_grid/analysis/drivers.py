@@ -11,7 +11,8 @@ from ..kernels.jit import Array
 from ..labels import axes
 from ..labels.axes import Labelled
 from ..labels.drivers import MERGED, as_driver_map, with_common_codes
-from .fields import along, attributions, categories, labelled, require_dim, title, whole
+from ..labels.regions import categories
+from .fields import along, attributions, labelled, require_dim, title, whole
 
 By = Literal["size", "skill"]
 

@@ -9,7 +9,6 @@ import xarray as xr
 from ..labels.axes import Labelled, holds_dates
 from ..labels.cf import as_meant, labelled_as_meant
 from ..labels.missing import masked
-from ..labels.regions import categories as categories
 from ..labels.roles import AMOUNTS, role_of, with_usual_names
 from ..labels.time import require_known_periods
 

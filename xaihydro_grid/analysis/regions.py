@@ -13,10 +13,10 @@ from ..labels.axes import Data, Labelled
 from ..labels.cf import labelled_as_meant
 from ..labels.drivers import NAMES, with_driver_axis
 from ..labels.places import placed_dims
-from ..labels.regions import is_stack, numbered, on_cells, stack_names
+from ..labels.regions import categories, is_stack, numbered, on_cells, stack_names
 from .area_means import area_means
 from .drivers import leaders_of
-from .fields import amounts, categories, labelled
+from .fields import amounts, labelled
 
 
 def _regions(regions: xr.DataArray | None, like: xr.DataArray) -> tuple[Any, xr.Variable]:

@@ -49,9 +49,8 @@ def _slopes_by_period(x: Array, y: Array, periods: Array) -> Array:
     parts = [periods == k for k in range(periods.max() + 1)]
     slopes = np.stack([_slopes(x[..., part], y[..., part]) for part in parts], axis=-1)
     counts = np.stack([np.count_nonzero(~np.isnan(y[..., part]), axis=-1) for part in parts], axis=-1)
-    usual = np.square(counts).sum(axis=-1) / np.maximum(
-        counts.sum(axis=-1), 1
-    )  # the period of an average row
+    # The length of the period that an average row lies in.
+    usual = np.square(counts).sum(axis=-1) / np.maximum(counts.sum(axis=-1), 1)
     return np.where(counts >= _LEAST_PERIOD * usual[..., None], slopes, np.nan)
 
 

@@ -130,9 +130,8 @@ def _run_pilot(block: Plan, usable: xr.DataArray) -> tuple[xr.Dataset, int, floa
 
     def explain(n_cells: int) -> tuple[xr.Dataset, int, float]:
         chosen = usable & (rank <= n_cells)
-        if (
-            isinstance(block.job.model, Fitting) and block.job.model.per == "grid"
-        ):  # so that the fit is small too
+        model = block.job.model
+        if isinstance(model, Fitting) and model.per == "grid":  # so that the fit is small too
             cube = replace(block, X=block.X.where(chosen).chunk()).cube(seed=0)
         else:  # the other cells stay, as neighbours
             cube = replace(block, X=block.X.chunk(), where=[*block.where, chosen]).cube(seed=0)

@@ -65,7 +65,7 @@ def run_job(
         xg.save(cube, output, overwrite=overwrite, resume=resume, progress=True)
     with xg.open_cube(output) as saved:
         click.echo(f"Wrote {output} in {duration(time.monotonic() - started)}: {_outcome(saved)}.")
-        skill = saved.get("record_skill", saved.get("skill"))
+        skill = _record_skill(saved)
         if skill is not None and (note := lost_season(skill.compute(), read_provenance(saved))):
             click.echo(note)
         for product, make in products.items():
@@ -177,6 +177,11 @@ def _outcome(cube: xr.Dataset) -> str:
     return ", ".join([explained.replace(" ", " cells " if counts[0] > 1 else " cell "), *others])
 
 
+def _record_skill(cube: xr.Dataset) -> xr.DataArray | None:
+    """The skill at all times, whichever of them were explained."""
+    return cube.get("record_skill", cube.get("skill"))
+
+
 def _write(make: Product, cube: xr.Dataset, path: Path) -> None:
     plt.switch_backend("agg")
     make(cube, path)
@@ -204,7 +209,7 @@ def _members(cube: xr.Dataset) -> Hashable | None:
 
 def _dominant_driver(cube: xr.Dataset) -> None:
     """Where the model has no skill, its leader is noise, and is not named."""
-    skill, options = cube.get("record_skill", cube.get("skill")), dict[str, Any]()
+    skill, options = _record_skill(cube), dict[str, Any]()
     if skill is not None and set(cube["status"].dims) <= set(skill.dims):
         nse = skill.sel(metric="nse", drop=True)
         options["low_skill"] = (nse.mean(REPLICATE) if REPLICATE in nse.dims else nse) <= 0

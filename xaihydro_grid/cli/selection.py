@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..kernels.batches import as_slice
 from ..labels import axes
 from ..labels.align import static_if_lone
 from ..labels.cf import labelled_as_meant
@@ -35,9 +36,8 @@ def read_variables(job: Job, folder: Path, names: Sequence[str]) -> Variables:
     require_known(job.select, sorted(map(str, labels)), "coordinate in select")
     selected = {name: reduce(_select, job.select.items(), array) for name, array in found.items()}
     if any(array.sizes.get(axes.time_of(array, job.dim), 1) > 1 for array in selected.values()):
-        selected = {
-            name: static_if_lone(array, job.dim) for name, array in selected.items()
-        }  # for any period
+        # A field with one time step holds for any period.
+        selected = {name: static_if_lone(array, job.dim) for name, array in selected.items()}
     coordinates = {key: selected[name].compute() for key, name in attached.items()}
     return {name: _cut(selected[name], job, coordinates) for name in names}
 
@@ -104,7 +104,7 @@ def _cut(array: xr.DataArray, job: Job, coordinates: Variables) -> xr.DataArray:
     for mask in masks:
         for dim in mask.dims:
             kept = np.flatnonzero(mask.any([other for other in mask.dims if other != dim]))
-            array = array.isel({dim: slice(kept[0], kept[-1] + 1) if np.ptp(kept) < len(kept) else kept})
+            array = array.isel({dim: as_slice(kept)})
     return array
 
 

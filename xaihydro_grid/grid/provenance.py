@@ -43,11 +43,14 @@ def read_provenance(cube: xr.Dataset) -> dict[str, Any]:
     return json.loads(cube.attrs["provenance"])
 
 
+def was_fitted(model: Mapping[str, Any]) -> bool:
+    """Whether a model's provenance is that of ``fit``, and not of ``wrap``."""
+    return model.get("per") in ("cell", "grid", "region")
+
+
 def holds_nothing_out(model: Mapping[str, Any]) -> bool:
-    """Whether a model's provenance is that of a fit without folds or a bootstrap."""
-    return model.get("per") in ("cell", "grid", "region") and not any(
-        map(model.get, ("cv", "space", "bootstrap"))
-    )
+    """Whether it is that of a fit without folds or a bootstrap."""
+    return was_fitted(model) and not any(map(model.get, ("cv", "space", "bootstrap")))
 
 
 def describe_method(method: Method) -> dict[str, Any]:

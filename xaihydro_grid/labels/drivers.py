@@ -1,13 +1,13 @@
 """The labels of drivers: as given, after a cube was relabelled, and on maps of several runs."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..methods.base import category_attrs
 from . import axes
 
 #: On a map of drivers: the coordinate, and the attribute that points to it, with the names behind the codes.
@@ -89,9 +89,5 @@ def as_driver_map(codes: xr.DataArray, names: list[str]) -> xr.DataArray:
 
 
 def flags(names: Sequence[str]) -> dict[str, Any]:
-    """The attributes of codes that count through ``names``. JSON keeps the characters that CF forbids."""
-    return {
-        "flag_values": np.arange(len(names), dtype="f4"),
-        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in names),
-        "categories": json.dumps(list(names)),
-    }
+    """`category_attrs`, for codes that are float32."""
+    return category_attrs(names) | {"flag_values": np.arange(len(names), dtype="f4")}

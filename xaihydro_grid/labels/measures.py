@@ -171,7 +171,7 @@ def _ground_per_unit(data: axes.Labelled, y: Hashable, x: Hashable) -> xr.Variab
         return (axes.metres_in(data[y]) or 1) * (axes.metres_in(data[x]) or 1)
 
     def stretch(lat: Array, lon: Array) -> Array:
-        along = np.gradient(_on_sphere(lat, lon), data[y].values, data[x].values, axis=(0, 1))
+        along = np.gradient(places.on_sphere(lat, lon), data[y].values, data[x].values, axis=(0, 1))
         return _RADIUS**2 * np.linalg.norm(np.cross(*along), axis=-1)
 
     return _whole(stretch, stated, [y, x], [y, x])  # with no projection stated, the positions show it
@@ -192,14 +192,9 @@ def _whole(
     )
 
 
-def _on_sphere(lat: Array, lon: Array) -> Array:
-    north, east = np.radians(lat), np.radians(lon)
-    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=-1)
-
-
 def _polygon_areas(lat: Array, lon: Array) -> Array:
     """The area within vertices joined by great circles, as a fan of triangles. Spare vertices are NaN."""
-    vertices = _on_sphere(lat, lon)
+    vertices = places.on_sphere(lat, lon)
     a, b, c = vertices[..., :1, :], vertices[..., 1:-1, :], vertices[..., 2:, :]
     volume = np.vecdot(a, np.cross(b - a, c - a))
     excess = 2 * np.arctan2(volume, 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a))

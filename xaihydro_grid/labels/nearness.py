@@ -59,9 +59,8 @@ def compact_groups(places: Array, n_groups: int) -> Array:
 def neighbour_tables(data: xr.DataArray, steps: int) -> dict[Hashable, Array]:
     """For each horizontal dimension, the (position, offset) positions up to ``steps`` away, or -1."""
     positions = _positions(data)
-    dims = list(
-        dict.fromkeys(dim for each in positions for dim in sorted(each.dims, key=str))
-    ) or _plane_dims(data)
+    spanned = (dim for each in positions for dim in sorted(each.dims, key=str))
+    dims = list(dict.fromkeys(spanned)) or _plane_dims(data)
     is_listed = len(positions) == 2 and all(each.ndim == 1 for each in positions) and len(dims) == 1
     if is_listed or not 0 < len(dims) <= 2:
         raise ValueError(
@@ -76,9 +75,8 @@ def _chain(data: xr.DataArray, dim: Hashable) -> tuple[Array, Array, Array]:
     """The positions in their order on the ground, each one's rank, and whether each touches the next."""
     labels = data[dim].values if data[dim].dtype.kind in "iuf" else np.arange(data.sizes[dim])
     is_longitude = axes.position_role(data[dim]) == "longitude"
-    distinct, order, rank = np.unique(
-        (labels.astype(float) + 1e-4).round(5) % 360 if is_longitude else labels.astype(float), True, True
-    )
+    labels = (labels.astype(float) + 1e-4).round(5) % 360 if is_longitude else labels.astype(float)
+    distinct, order, rank = np.unique(labels, return_index=True, return_inverse=True)
     gaps = np.diff(distinct, append=distinct[0] + 360 if is_longitude else np.inf)
     touches = (gaps < _HOLE * np.minimum(np.roll(gaps, 1), np.roll(gaps, -1))) & (len(gaps) > 1)
     if not is_longitude:

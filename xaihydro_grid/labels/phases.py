@@ -5,9 +5,9 @@ import xarray as xr
 
 from ..kernels.jit import Array
 from ..kernels.measures.departures import Timing
+from .calendars import DAY
 from .time import step_of, steps_per_year, time_steps
 
-_DAY = 86_400
 #: Plain numbers have no years. They are cut into this many, so that "a nearby year" is a while away.
 _UNDATED_YEARS = 40
 
@@ -20,13 +20,13 @@ def timing_of(time: xr.DataArray) -> Timing:
     if step.unit == "month":
         return Timing(_numbered(steps * int(step.size) % 12), steps / per_year)
     elapsed = (time.values - time.values[0]).astype("timedelta64[s]").astype(float)
-    year_days = per_year * step.size / _DAY
+    year_days = per_year * step.size / DAY
     day = np.minimum(time.dt.dayofyear.values, int(year_days)) - 1  # a leap year's last two days are one
-    if step.size > _DAY:
-        phases = _periods(day, step.size / _DAY, per_year)
+    if step.size > DAY:
+        phases = _periods(day, step.size / DAY, per_year)
     else:
-        phases = day * _DAY + np.round(steps % (_DAY / step.size)).astype(int)
-    return Timing(_numbered(phases), elapsed / (_DAY * year_days))
+        phases = day * DAY + np.round(steps % (DAY / step.size)).astype(int)
+    return Timing(_numbered(phases), elapsed / (DAY * year_days))
 
 
 def anniversaries(time: xr.DataArray, timing: Timing) -> Array:
@@ -35,7 +35,7 @@ def anniversaries(time: xr.DataArray, timing: Timing) -> Array:
     if step is None or steps_per_year(time) is None or not last:
         return np.empty(0, int)
     # Counted from the record, as composites and dekads are not all of one length.
-    per_year, per_day = last / timing.years[-1], max(1, round(_DAY / step.length))
+    per_year, per_day = last / timing.years[-1], max(1, round(DAY / step.length))
     years = np.arange(int(timing.years[-1]) + 3)
     steps = np.unique(np.round(years * per_year / per_day).astype(int) * per_day)
     return steps[: np.searchsorted(steps, last, "right") + 1]

@@ -8,6 +8,7 @@ import numpy as np
 import pyproj
 import xarray as xr
 
+from ..kernels.jit import Array
 from . import axes
 from .axes import Data
 
@@ -213,3 +214,9 @@ def unit_of(data: axes.Labelled, axis: Hashable, crs: pyproj.CRS) -> float:
     if axes.in_radians(data[axis]):  # the scan angles of a geostationary satellite
         metres = crs.to_cf().get("perspective_point_height")
     return metres / crs.axis_info[0].unit_conversion_factor if metres else 1
+
+
+def on_sphere(lat: Array, lon: Array) -> Array:
+    """Positions in degrees as points on the unit sphere, along a new last axis."""
+    north, east = np.radians(lat), np.radians(lon)
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=-1)

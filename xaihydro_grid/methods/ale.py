@@ -113,10 +113,8 @@ class ALE(Method):
 
     def _surface(self, cell: Cell, bins: Bins, pair: Sequence[str]) -> Array:
         """The pair's surface and its counts, padded like the curves."""
-        columns, classes = (
-            feature_columns(self, pair, cell.setup),
-            class_columns(self, self.categorical, cell.setup),
-        )
+        columns = feature_columns(self, pair, cell.setup)
+        classes = class_columns(self, self.categorical, cell.setup)
         padded = np.full((2, self.bins + 1, self.bins + 1), np.nan)
         if (known := np.isnan(cell.X[:, columns]).sum(axis=1) == 0).any():
             cell = cell if known.all() else cell.only(known)

@@ -90,9 +90,9 @@ class BackgroundMethod(Method):
             own = name == "cell"
             background = Background(
                 cell.record if own else cell.reference,
-                name == "tree_path" or cell.reference_is_shared,
-                own and not cell.pooled,
-                few,
+                shared=name == "tree_path" or cell.reference_is_shared,
+                holds_explained=own and not cell.pooled,
+                few_explained=few,
             )
             return cell.each_model(lambda model, index: compute(model, cell.rows(index), background))
 
@@ -101,12 +101,12 @@ class BackgroundMethod(Method):
 
         def by_month(model: Predictor, index: Array) -> PerRow:
             parts = {month: index[months[index] == month] for month in np.unique(months[index])}
-            results = [
-                compute(
-                    model, cell.X[part], Background(cell.record[record_months == month], False, True, few)
+            results = []
+            for month, part in parts.items():
+                alike = Background(
+                    cell.record[record_months == month], holds_explained=True, few_explained=few
                 )
-                for month, part in parts.items()
-            ]
+                results.append(compute(model, cell.X[part], alike))
             return join_rows(results, list(parts.values()))
 
         return cell.each_model(by_month)

@@ -1,6 +1,8 @@
 """The shape of a method: a frozen dataclass of options that declares its outputs and fills them."""
 
+import json
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -168,3 +170,12 @@ def feature_columns(method: Method, names: Sequence[str], setup: Setup) -> list[
             f"The features are {', '.join(setup.features)}."
         )
     return [setup.features.index(name) for name in names]
+
+
+def category_attrs(names: Sequence[str]) -> dict[str, Any]:
+    """The attributes of codes that count through ``names``. JSON keeps the characters that CF forbids."""
+    return {
+        "flag_values": tuple(map(float, range(len(names)))),
+        "flag_meanings": " ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in names),
+        "categories": json.dumps(list(names)),
+    }

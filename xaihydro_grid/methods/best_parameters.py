@@ -1,15 +1,12 @@
 """The parameters that a search chose."""
 
-import json
-import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .background import model_traits
-from .base import Method, Output, Result
+from .base import Method, Output, Result, category_attrs
 from .cell import Cell, Setup
 
 
@@ -27,7 +24,13 @@ class BestParameters(Method):
                 "BestParameters needs a search, such as GridSearchCV, that was fitted by xg.fit."
             )
         return [
-            Output(f"best_{name}", (), f"chosen {name}", attrs=_flags(classes), role="order")
+            Output(
+                f"best_{name}",
+                (),
+                f"chosen {name}",
+                attrs=category_attrs(classes) if classes else {},
+                role="order",
+            )
             for name, classes in searched
         ]
 
@@ -37,22 +40,13 @@ class BestParameters(Method):
         for name, classes in model_traits(cell.setup).searched:
             chosen = [choice[name] for choice in cell.fitted.choices if name in choice]
             counts = Counter(classes.index(value) if classes else value for value in chosen).most_common()
-            is_scattered = not classes and counts and counts[0][1] == 1
-            result[f"best_{name}"] = (
-                sorted(chosen)[len(chosen) // 2] if is_scattered else counts[0][0] if counts else np.nan
-            )
+            if not counts:
+                result[f"best_{name}"] = np.nan
+            elif not classes and counts[0][1] == 1:  # numbers that no two folds agree on
+                result[f"best_{name}"] = sorted(chosen)[len(chosen) // 2]
+            else:
+                result[f"best_{name}"] = counts[0][0]
         return result
 
     def predictions_per_row(self, setup: Setup) -> float:
         return 0
-
-
-def _flags(classes: tuple[str, ...]) -> dict[str, Any]:
-    if not classes:
-        return {}
-    meanings = " ".join(re.sub(r"[^\w.+@-]", "_", name, flags=re.ASCII) for name in classes)
-    return {
-        "flag_values": tuple(map(float, range(len(classes)))),
-        "flag_meanings": meanings,
-        "categories": json.dumps(classes),
-    }

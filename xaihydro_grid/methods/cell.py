@@ -137,7 +137,8 @@ class Cell:
         _, rank, counts = np.unique(self.times, return_inverse=True, return_counts=True)
         edges = np.linspace(0, len(self.X), min(n_blocks, len(counts)) + 1).astype(int)
         blocks = np.searchsorted(edges, np.cumsum(counts) - counts, side="right")[rank]
-        found = [np.unique(groups, return_inverse=True)[1] for groups in [blocks, *(self.pooled or ())[:1]]]
+        partitions = [blocks, self.pooled.places] if self.pooled else [blocks]
+        found = [np.unique(groups, return_inverse=True)[1] for groups in partitions]
         return [groups for groups in found if groups.any()]
 
     def only(self, keep: Array) -> "Cell":
@@ -212,10 +213,8 @@ def join_rows(results: Sequence[PerRow], indices: Sequence[Array]) -> PerRow:
     def joined(parts: Sequence[Array]) -> Array:
         if places is None:
             return np.concatenate(parts)
-        whole, start = (
-            np.empty((len(places), *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts})),
-            0,
-        )
+        dtype, start = np.result_type(*{part.dtype for part in parts}), 0
+        whole = np.empty((len(places), *parts[0].shape[1:]), dtype)
         for part in parts:  # one copy, as these can be large
             whole[places[start : start + len(part)]] = part
             start += len(part)

@@ -117,9 +117,8 @@ class PermutationImportance(Method):
             else:
                 predictions, later = np.split(swaps.predict(np.hstack([donors, nearby])), [1 + count], axis=1)
                 added = (predictions[:, :1] - later).mean(axis=1)
-            losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions).reshape(
-                len(rise), -1, len(groups)
-            )
+            losses = self._losses(predictions.reshape(n_rows, -1), cell.target, partitions)
+            losses = losses.reshape(len(rise), -1, len(groups))
             rise += (losses[:, 1:] - losses[:, :1]).sum(axis=1) / self.repeats
             without += np.full(count, 1 / self.repeats) @ predictions[:, 1:]
 
@@ -170,10 +169,6 @@ def _p_values(cell: Cell, shuffled: Shuffled) -> Array:
 
 
 def loss_units(loss: str, units: str) -> str:
-    return (
-        "1"
-        if loss in ("nse", "kge")
-        else f"({units})^2"
-        if loss == "mse" and units not in ("", "1")
-        else units
-    )
+    if loss in ("nse", "kge"):
+        return "1"
+    return f"({units})^2" if loss == "mse" and units not in ("", "1") else units

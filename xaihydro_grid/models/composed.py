@@ -166,6 +166,5 @@ def mean_of(models: Sequence[Predictor]) -> Predictor:
     if len({(len(model.margins), model.chosen) for model in linked}) == 1:
         by_class = zip(*(model.margins for model in linked), strict=True)
         return replace(linked[0], margins=tuple(map(Mean, by_class)))
-    return Linked(
-        (Mean(tuple(model.margin for model in linked)),), linked[0].link
-    )  # the folds saw different classes
+    # The folds saw different classes.
+    return Linked((Mean(tuple(model.margin for model in linked)),), linked[0].link)

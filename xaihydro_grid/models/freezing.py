@@ -85,10 +85,8 @@ class _Freezer:
             items: list[Any] = self._enter(value, [])
             items.extend(map(self.copy, value))
             return items
-        if type(value) in (
-            dict,
-            WeakKeyDictionary,
-        ):  # the cache of singledispatch would not travel to a worker
+        # The second is the cache of singledispatch, which would not travel to a worker.
+        if type(value) in (dict, WeakKeyDictionary):
             pairs: dict[Any, Any] = self._enter(value, {})
             pairs.update({self.copy(k): self.copy(v) for k, v in value.items()})
             return pairs

@@ -125,6 +125,5 @@ def start(histories: Sequence[History]) -> None:
                 [history.rows[span].take(steps, 0, mode="clip") for history, span in spells[part]]
             )
             for (history, span), answers in zip(spells[part], model.run(series), strict=True):
-                history._known[span] = np.where(np.isfinite(answers), answers, np.nan)[
-                    : span.stop - span.start
-                ]
+                own = answers[: span.stop - span.start]
+                history._known[span] = np.where(np.isfinite(own), own, np.nan)

@@ -86,11 +86,9 @@ def _adds_to(name: str, after: list[tuple[str, Any]]) -> bool:
     match after:
         case [("LOAD_ATTR" | "LOAD_METHOD", "append" | "extend"), *_]:  # log.append(...)
             return True
-        case [_, ("COPY", 2), ("COPY", 2), *_] | [
-            ("COPY", 1),
-            ("LOAD_ATTR", _),
-            *_,
-        ]:  # n[0] += 1, n.rows += 1
+        case [_, ("COPY", 2), ("COPY", 2), *_]:  # n[0] += 1
+            return True
+        case [("COPY", 1), ("LOAD_ATTR", _), *_]:  # n.rows += 1
             return True
     store = next((k for k, (operation, _) in enumerate(after) if operation.startswith("STORE")), 0)
     is_own_store = after[store][1] == name and all(

@@ -69,9 +69,8 @@ def level_shifts(curves: np.ndarray, weights: np.ndarray, density: np.ndarray | 
     share = share / np.maximum(share.sum(axis=1, keepdims=True), 1e-12)
     level = np.nansum(share * curves, axis=1)
     normal = np.diag(weights @ share) - (share.T * weights) @ share
-    common = np.linalg.lstsq(normal, weights @ np.nan_to_num(share * (curves - level[:, None])), rcond=1e-10)[
-        0
-    ]
+    departures = weights @ np.nan_to_num(share * (curves - level[:, None]))
+    common = np.linalg.lstsq(normal, departures, rcond=1e-10)[0]
     shifts = share @ common - level
     return shifts - np.average(shifts, weights=weights * known.any(axis=1))
 

@@ -50,23 +50,17 @@ def lags(
             "for a model with memory, explain with IntegratedGradients()."
         )
     weights, rows = area_weights(values, area), row_dims(values)
-    size, signed_sum, count = (
-        xr.Dataset(
-            {
-                name: each.weighted(xr.DataArray(1) if weights is None else weights.fillna(0))
-                .mean(rows)
-                .variable
-                for name, each in {"size": abs(values), "signed": values}.items()
-            }
-            | {"count": values.count(rows).max().variable}
-        )
-        .compute()
-        .values()
-    )
+    weights = xr.DataArray(1) if weights is None else weights.fillna(0)
+    summaries = {
+        "size": abs(values).weighted(weights).mean(rows).variable,
+        "signed": values.weighted(weights).mean(rows).variable,
+        "count": values.count(rows).max().variable,
+    }
+    size, signed_mean, count = xr.Dataset(summaries).compute().values()
     if not count:
         raise ValueError(f"{values.name!r} is empty here. Choose rows that were explained (see cube.status).")
     signed = bool(count == 1) if signed is None else signed
-    drawn, ax = (signed_sum if signed else size).transpose("feature", ...).values, new_axes(ax)
+    drawn, ax = (signed_mean if signed else size).transpose("feature", ...).values, new_axes(ax)
     curves = {name: (list(columns), drawn[list(columns.values())]) for name, columns in by_variable.items()}
     if is_binned:  # static attributes have no part
         curves = {

@@ -90,6 +90,5 @@ def _on_grid(x: np.ndarray, surface: np.ndarray, grid: np.ndarray) -> np.ndarray
     """Each line of a surface at the grid's values; NaN beyond ``x``, and beside a blank."""
     position = resample(x, np.arange(len(x), dtype=float), grid)
     share, known = position % 1, np.nan_to_num(position)
-    return (1 - share) * surface[:, np.floor(known).astype(int)] + share * surface[
-        :, np.ceil(known).astype(int)
-    ]
+    below, above = np.floor(known).astype(int), np.ceil(known).astype(int)
+    return (1 - share) * surface[:, below] + share * surface[:, above]

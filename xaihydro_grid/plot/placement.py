@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from ..labels.places import map_dims, positions
+from ..labels.places import map_dims, on_sphere, positions
 
 _WIDEST_CELL = 120  # degrees; rows or columns further apart than this are samples, not neighbours
 
@@ -115,10 +115,7 @@ def _scattered(dims: tuple[Hashable, ...], lon: np.ndarray, lat: np.ndarray) -> 
     if lon.ndim != 2 or min(lon.shape) < 2 or not np.isfinite(lon).all():
         return Placement(dims, lon, lat)
     # Corners are averaged in space, where neither the dateline nor a pole is special.
-    east, north = np.radians(lon), np.radians(lat)
-    x, y, z = (
-        _between(part) for part in (np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north))
-    )
+    x, y, z = map(_between, np.moveaxis(on_sphere(lat, lon), -1, 0))
     middle = (lon.min() + lon.max()) / 2
     corner_lon = (np.degrees(np.arctan2(y, x)) - middle + 180) % 360 - 180 + middle
     return Placement(dims, lon, lat, (corner_lon, np.degrees(np.arctan2(z, np.hypot(x, y)))))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..labels import axes
@@ -82,14 +83,6 @@ def quantiles(values: np.ndarray, weights: np.ndarray, levels: Sequence[float]) 
     return result
 
 
-def _scramble(position: np.ndarray) -> np.ndarray:
-    """SplitMix64: a random order of positions that does not depend on how they are chunked."""
-    key = (position.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        key = (key ^ (key >> np.uint64(shift))) * np.uint64(factor)
-    return key
-
-
 class Sample:
     """A simple random sample along ``dims`` of where variable ``on`` has values, fed a tile at a time."""
 
@@ -115,7 +108,8 @@ class Sample:
             return False
         self.seen += len(found)
         starts = np.array([tile[dim].start if dim in tile else 0 for dim in self.sizes], int)
-        keys = _scramble(np.atleast_1d(np.ravel_multi_index((found + starts).T, (*self.sizes.values(),))))
+        positions = np.atleast_1d(np.ravel_multi_index((found + starts).T, (*self.sizes.values(),)))
+        keys = pd.util.hash_array(positions + 1)  # an order that no chunking changes; 0 would hash to 0
         first = np.argsort(keys)[: self.size]
         weights = xr.Variable((), 1.0) if self.weights is None else self.weights.variable
         piece = piece.assign(weight=weights.isel(tile, missing_dims="ignore").fillna(0))

@@ -66,11 +66,9 @@ def regions(digest: Digest, atlas: Atlas, study: Study) -> Iterator[Part]:
     if "skill" in data:
         scores = data.sel(metric=["nse"] if study.target_baseline.kind else ["nse", "kge"])
         if len(names) == 1 and "skill" not in digest.maps:
-            rows, nse = (
-                "the explained rows" if study.chosen_rows else "all rows",
-                _with_errors(scores, "skill"),
-            )
-            yield Finding("Skill", f"Over {rows}, the NSE is {nse[0][0]}. {study.validation}")
+            scored = "the explained rows" if study.chosen_rows else "all rows"
+            nse = _with_errors(scores, "skill")[0][0]
+            yield Finding("Skill", f"Over {scored}, the NSE is {nse}. {study.validation}")
         yield Table(
             f"Skill{' on the explained rows' * bool(study.chosen_rows)}, ± one standard error.",
             ["Region", *map(str.upper, scores["metric"].values)],

@@ -38,10 +38,8 @@ class Digest:
         areas = area_weights(cube, area) if cube["status"].ndim else None
         cube = with_usual_names(cube)
         pooled = [name for name, values in cube.items() if values.attrs.get("per") in POOLED]
-        self.regional, cube = (
-            cube[pooled].compute(),
-            cube.drop_vars(pooled).drop_dims("region" if pooled else (), errors="ignore"),
-        )
+        self.regional = cube[pooled].compute()
+        cube = cube.drop_vars(pooled).drop_dims("region" if pooled else (), errors="ignore")
         cube = _with_time_axis(
             cube.drop_vars([n for n, v in cube.items() if is_per_row(v) and role_of(v) == "curve"])
         )
@@ -114,9 +112,8 @@ class Digest:
             if "observed" in piece:
                 found |= self._explained_variance(drivers, piece)
             if "feature_value" in piece:
-                found["varies"] = piece["feature_value"].max([self.time]) > piece["feature_value"].min(
-                    [self.time]
-                )
+                features = piece["feature_value"]
+                found["varies"] = features.max([self.time]) > features.min([self.time])
             # Against a seasonal background, every season's mean is zero.
             if self.dated and drivers.attrs.get("background") != "season" and self._sees_seasons:
                 found["seasons"] = composite(drivers, "season")

@@ -164,10 +164,14 @@ def _joined(galleries: list[Gallery]) -> Gallery:
 
 def _body(parts: list[Any]) -> list[Table | Gallery]:
     """A chapter's tables and galleries. Lone pictures that follow each other share a row."""
-    body: list[Table | Gallery] = []
+    body: list[Any] = []
     for part in parts:
         if isinstance(part, Table) or (isinstance(part, Gallery) and part.pictures and not part.leads):
-            pair = [*body[-1:], part]
-            lone = [p for p in pair if isinstance(p, Gallery) and p.columns == 2 and len(p.pictures) % 2]
-            body[len(body) - (len(lone) == 2) :] = [_joined(lone) if len(lone) == 2 else part]
+            if body and _has_lone_picture(body[-1]) and _has_lone_picture(part):
+                part = _joined([body.pop(), part])
+            body.append(part)
     return body
+
+
+def _has_lone_picture(part: Part) -> bool:
+    return isinstance(part, Gallery) and part.columns == 2 and len(part.pictures) % 2 == 1

@@ -11,7 +11,7 @@ from .parts import counted, listing
 from .references import REFERENCES
 from .study import Study
 
-_UNITS = {"cell": "in each cell", "grid": "to all cells together", "region": "in each region"}
+_SCOPES = {"cell": "in each cell", "grid": "to all cells together", "region": "in each region"}
 _BLOCKS = {
     "contiguous": "contiguous folds in time",
     "dealt": "folds of two blocks of time each, placed so that all have the same mean date,",
@@ -79,7 +79,7 @@ class Paragraph:
                 yield f"It had {counted(memory, 'time step')} of history at the start and after each gap."
         else:
             settings = ", ".join(f"{key}={value}" for key, value in self.model.get("parameters", {}).items())
-            yield (f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {_UNITS[str(per)]}")
+            yield (f"One {name}{f' ({settings})' * (0 < len(settings) < 120)} was fitted {_SCOPES[str(per)]}")
             if self.study.in_sample:
                 yield "with nothing held out, so results are in sample wherever and whenever it trained."
             elif holds_nothing_out(self.model):

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from ..grid.provenance import holds_nothing_out, read_provenance
+from ..grid.provenance import holds_nothing_out, read_provenance, was_fitted
 from ..labels.baselines import Baseline
 from ..labels.time import steps_per_year
 from ..plot import labels
@@ -38,7 +38,7 @@ class Study:
         self.target = str(target.get("name") or "the target")
         self.target_baseline = Baseline.parse(target.get("baseline", ""))
         self.units = labels.pretty_units(target.get("units"))
-        self.was_fitted = self.model.get("per") in ("cell", "grid", "region")
+        self.was_fitted = was_fitted(self.model)
         #: Nothing was held out, and the rows may be those of training. Which they are, no provenance shows.
         self.in_sample = holds_nothing_out(self.model) and self.provenance.get("validation") != "unseen"
         self.may_be_in_sample = self.in_sample or self.provenance.get("validation") == "unrecognised"

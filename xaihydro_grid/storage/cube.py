@@ -9,9 +9,10 @@ from dask.base import tokenize
 from ..labels.drivers import with_driver_axis
 from .blocks import streamed
 from .layout import decode
+from .settings import PathLike
 from .staging import claim
 from .stored import open_stored
-from .target import Kind, PathLike, check_writable, local_path, read_header, write
+from .target import Kind, check_writable, local_path, read_header, write
 
 _NETCDF_SUFFIXES = (".nc", ".nc4")
 

@@ -52,9 +52,8 @@ class _GraphDigester(Digester):
             return [identity(value).encode()]
         if is_instance(value, "distributed", "Future"):  # its name is all that is known of it
             return [identity(value.key).encode()]
-        if is_instance(
-            value, "dask", "HighLevelGraph", "Layer", "GraphNode"
-        ):  # they also cache what was asked
+        # These also cache what was asked of them.
+        if is_instance(value, "dask", "HighLevelGraph", "Layer", "GraphNode"):
             own = _TASK_FIELDS if is_instance(value, "dask", "GraphNode") else vars(value)
             fields = [name for name in sorted(own) if not name.startswith("_") and name not in _CACHED]
             return [self.digest(getattr(value, name, None)) for name in fields]

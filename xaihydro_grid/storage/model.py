@@ -31,8 +31,9 @@ from .estimators import UntrustedError
 from .layout import FORMAT
 from .recheck import Written
 from .records import from_record, to_record
+from .settings import PathLike
 from .staging import Run
-from .target import PathLike, local_path, read_header, write
+from .target import local_path, read_header, write
 from .zarr_store import HELD_BACK, RECORDS, ROOT
 
 #: Where each cell's record lies in its block's file.

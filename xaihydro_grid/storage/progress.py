@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from .settings import PathLike
 from .staging import unfinished_run
-from .target import PathLike, finished_manifest, local_path
+from .target import finished_manifest, local_path
 
 
 @dataclass(frozen=True)

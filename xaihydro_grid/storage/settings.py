@@ -19,6 +19,7 @@ Several = Annotated[
     pydantic.Field(min_length=1),
 ]
 Label = pydantic.StrictInt | pydantic.StrictFloat | str
+PathLike = str | os.PathLike[str]
 FileName = Annotated[str, pydantic.Field(min_length=1)]
 
 MAX_VALUES = 10**6

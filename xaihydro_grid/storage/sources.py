@@ -27,9 +27,7 @@ from ..labels.missing import masked
 from ..labels.places import mapping_of
 from .formats import open_file
 from .joining import Fields, join, with_bounds
-from .settings import expanded, require_known
-
-PathLike = str | os.PathLike[str]
+from .settings import PathLike, expanded, require_known
 
 CHUNK_BYTES = 2**26
 #: In a grid mapping's encoding: we made it, from an attribute that is not CF's.

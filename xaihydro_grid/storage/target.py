@@ -17,12 +17,11 @@ from .identity import identify, refusal, require_same
 from .layout import FORMAT, LAYOUT, Layout, encode
 from .netcdf import check_netcdf, checked_file, finish_netcdf
 from .recheck import Recheck, Written, same_values
-from .settings import beside
+from .settings import PathLike, beside
 from .staging import Run, claim, staging_folder, unfinished_run
 from .stored import open_stored
 from .zarr_store import create_store, finish_store, root_metadata, staged_array, strangers
 
-PathLike = str | os.PathLike[str]
 Kind = Literal["cube", "model"]
 
 

@@ -32,13 +32,8 @@ _NOT_LINEAR = (linear_model.RANSACRegressor,)
 def traits(estimator: Any, features: Sequence[str]) -> Traits:
     """What the estimator's class and parameters say, fitted or not."""
     classifier = hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
-    link = (
-        "logit"
-        if classifier
-        else "log"
-        if getattr(estimator, "loss", None) in ("poisson", "gamma")
-        else "identity"
-    )
+    has_log_link = getattr(estimator, "loss", None) in ("poisson", "gamma")
+    link = "logit" if classifier else "log" if has_log_link else "identity"
     if isinstance(estimator, _FORESTS):
         return Traits("trees", classifier=classifier)
     if isinstance(estimator, _BOOSTING) and estimator.init in (None, "zero"):
