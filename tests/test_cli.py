@@ -461,6 +461,13 @@ def test_a_pattern_does_not_take_in_the_jobs_own_cube():
     job = {"data": "'*.nc'", "output": "cube.nc"}
     first = run(**job)
     xr.testing.assert_identical(run("--overwrite", **job), first)
+    only_the_cube = write_job(data="'cu*.nc'", output="cube.nc")
+    assert "matches only the job's own output" in refusal("run", only_the_cube, "--overwrite")
+
+
+def test_cells_too_short_for_statistics_are_counted_in_words():
+    job = write_job(methods="[SHAP, ALE]", where="{period: [2000-01, 2000-06]}")
+    assert ": 0 cells explained, 12 too few samples." in command("run", job).output
 
 
 @pytest.mark.parametrize("model", ["LinearRegression", "{estimator: Ridge, per: grid}"])

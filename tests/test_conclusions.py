@@ -174,3 +174,16 @@ def test_a_sampled_change_has_the_error_that_it_states():
     sampled = xg.attribute_change(model, reference, scenario.expand_dims(copy=range(30)), nsim=6, rng=0)
     actual = np.sqrt(((sampled.contribution - exact.contribution) ** 2).mean())
     assert np.sqrt((sampled.contribution_se**2).mean()) == pytest.approx(float(actual), rel=0.25)
+
+
+def test_a_sampled_change_takes_each_window_of_years_with_its_own_model():
+    time = xr.date_range("2000", periods=120, freq="MS")
+    rain, heat = (
+        xr.DataArray(each, {"time": time}) for each in np.random.default_rng(0).normal(size=(2, 120))
+    )
+    X, y = xg.predictors({"rain": rain, "heat": heat}), np.exp(rain * (time.year >= 2005) / 3 + heat / 5)
+    model = xg.fit(PoissonRegressor(alpha=0), X, y, window=5, cv=None)
+    exact, sampled = (xg.attribute_change(model, X, X + 1, nsim=nsim, rng=0) for nsim in ("exact", 40))
+    assert (sampled.contribution_se > 0).all()
+    np.testing.assert_allclose(sampled.change, exact.change)
+    np.testing.assert_allclose(sampled.contribution, exact.contribution, rtol=0.05)

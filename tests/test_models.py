@@ -455,3 +455,7 @@ def test_a_code_counts_the_thresholds_below_a_value(n_edges, seed):
     codes = np.empty((1, len(values)), np.uint16)
     encode(values[:, None].copy(), coding, codes)
     np.testing.assert_array_equal(codes[0], [*(1 + np.searchsorted(edges, values[:-1])), 0])
+
+
+def test_one_name_is_one_feature():
+    assert xg.wrap(lambda rows: rows[:, 0], features="rain").features == ("rain",)

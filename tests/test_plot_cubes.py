@@ -117,6 +117,14 @@ def test_importance_bars_of_a_cell_and_of_a_region(cube):
     assert sum(xg.plot.importance(xg.driver_share(cube)).datavalues) == pytest.approx(1)
 
 
+def test_importance_bars_name_their_loss_if_it_is_known(cube):
+    bare = cube.permutation_importance.drop_attrs(deep=False)
+    assert xg.plot.importance(bare)[0].axes.get_xlabel() == "Increase in loss"
+    assert (
+        xg.plot.importance(bare.assign_attrs(loss="nse"))[0].axes.get_xlabel() == "Increase in loss, 1 − NSE"
+    )
+
+
 @pytest.mark.parametrize("name", ["ale", "pdp"])
 def test_curves_of_a_cell_and_of_a_region(cube, name):
     cell = cube.isel(lat=0, lon=0).sel(feature="heat")

@@ -101,6 +101,8 @@ def test_detrending_matches_least_squares_across_a_gap():
         ({"rolling": {"rain": {99: "sum"}}}, "within the record"),
         ({"rolling": {"rain": {3: "total"}}}, "choose from sum"),
         ({"rolling": {"rain": [3]}}, "must map windows"),
+        ({"lags": 3}, "lags must be a dict by variable"),
+        ({"rolling": [7]}, "rolling must be a dict by variable"),
     ],
 )
 def test_bad_requests(options, message):
@@ -142,3 +144,8 @@ def test_a_model_of_many_features_prints_them_briefly():
     text = printed([f"band{k}" for k in range(120)])
     assert len(text) < 450
     assert f"and {120 - text.count('band')} more" in text
+
+
+def test_anomalies_of_a_dataset_name_the_remedy():
+    with pytest.raises(TypeError, match="one DataArray, not a Dataset"):
+        xg.anomalies(series(np.arange(30.0)).to_dataset(name="rain"))

@@ -19,7 +19,7 @@ from ..methods.shap import SHAP
 from .fields import along, labelled, require_dim, whole
 
 _MEMBER_NAMES = {"member", "member_id", "realization", "ensemble", "ens", "number", "model", "source_id"}
-_RUNS = 8  # that share the sample of a model with memory
+_RUNS = 8  # that share the sample, where it is drawn row by row
 _ROUNDING = 1e-6  # of a driver's typical effect: a smaller mean has no meaningful sign
 
 
@@ -79,7 +79,7 @@ class Change(SHAP):
         runs: list[Any]
         if attrs["estimate"] != "sampled":
             runs = [super().__call__(cell)]
-        elif cell.history:
+        elif cell.history or len(cell.models()) > 1:  # each window of years has a model of its own
             few = replace(self, nsim=max(2, -(-int(attrs["nsim"]) // _RUNS)))
             runs = [SHAP.__call__(few, replace(cell, key=(*cell.key, k))) for k in range(_RUNS)]
         else:

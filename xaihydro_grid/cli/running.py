@@ -171,10 +171,8 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[None]:
 
 def _outcome(cube: xr.Dataset) -> str:
     counts = np.bincount(of_cells(cube["status"]).values.astype(int).ravel(), minlength=len(Status))
-    explained, *others = (
-        f"{counts[kind]:,} {kind.name.lower().replace('_', ' ')}" for kind in Status if counts[kind]
-    )
-    return ", ".join([explained.replace(" ", " cells " if counts[0] > 1 else " cell "), *others])
+    others = (f"{counts[k]:,} {k.name.lower().replace('_', ' ')}" for k in Status if k and counts[k])
+    return ", ".join([f"{counted(counts[Status.EXPLAINED], 'cell')} explained", *others])
 
 
 def _record_skill(cube: xr.Dataset) -> xr.DataArray | None:

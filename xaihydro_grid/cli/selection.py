@@ -60,6 +60,8 @@ def _find(job: Job, folder: Path, names: Sequence[str]) -> Variables:
         files = [
             file for file in find_files(paths, folder) if Path(file) != beside(folder, job.output).resolve()
         ]
+        if not files:
+            raise ValueError(f"data: {paths[0]!r} matches only the job's own output. Name the input files.")
         sources[", ".join(paths)] = open_fields(files)
 
     held = {

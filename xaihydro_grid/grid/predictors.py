@@ -159,6 +159,11 @@ def anomalies(
     -------
     DataArray
     """
+    if not isinstance(data, xr.DataArray):
+        raise TypeError(
+            f"anomalies takes one DataArray, not a {type(data).__name__}. "
+            "For several variables, use predictors(anomalies=True)."
+        )
     stacked = predictors(
         {str(data.name): data}, anomalies=seasonal, detrend=detrend, baseline=baseline, dim=dim
     )

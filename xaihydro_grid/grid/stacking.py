@@ -55,7 +55,7 @@ class Unstacked(NamedTuple):
 
 
 def chosen_variables(option: str, names: bool | str | Iterable[str], varying: list[str]) -> list[str]:
-    if isinstance(names, bool) or names is None:
+    if isinstance(names, bool | np.bool_) or names is None:
         return varying if names else []
     listed = [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in listed if name not in varying]:
@@ -72,8 +72,10 @@ def list_features(
     rolling: Mapping[str, Any],
     time: xr.DataArray,
 ) -> list[Feature]:
-    chosen_variables("lags", lags, varying)
-    chosen_variables("rolling", rolling, varying)
+    for option, given, example in (("lags", lags, "[1, 2]"), ("rolling", rolling, '{7: "sum"}')):
+        if not isinstance(given, Mapping):
+            raise ValueError(f'{option} must be a dict by variable, such as {{"rain": {example}}}.')
+        chosen_variables(option, given, varying)
     features = []
     for name in names:
         if not isinstance(windows := rolling.get(name, {}), Mapping):

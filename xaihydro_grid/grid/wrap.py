@@ -78,7 +78,7 @@ def wrap(
         read = read_model(
             Network.of(model) if is_module(model) else model, is_ours=is_module(model), **options
         )
-    names = read.names if features is None else tuple(map(str, np.asarray(features).tolist()))
+    names = read.names if features is None else tuple(map(str, np.atleast_1d(features).tolist()))
     if names and (len(set(names)) < len(names) or read.n_features not in (None, len(names))):
         raise ValueError(
             f"features must name the model's {read.n_features or ''} columns once each, not {list(names)}."

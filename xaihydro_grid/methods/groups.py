@@ -7,15 +7,18 @@ from typing import Any, Literal
 import numpy as np
 
 from ..kernels.jit import Array
-from .base import Method, check_choice, feature_columns
+from .base import Method, feature_columns
 from .cell import Setup
 
 Grouping = Literal["driver"] | Mapping[str, Sequence[str]] | None
 
 
 def check_grouping(method: Method, groups: Grouping) -> None:
-    if not (isinstance(groups, Mapping) and groups):
-        check_choice(method, "groups", (None, "driver"))
+    if not (groups if isinstance(groups, Mapping) else groups in (None, "driver")):
+        raise ValueError(
+            f'{type(method).__name__}: groups must be "driver" or a dict of features by group, '
+            f'such as {{"water": ["rain", "snow"]}}, not {groups!r}.'
+        )
 
 
 def group_columns(method: Method, groups: Grouping, setup: Setup) -> dict[str, list[int]]:

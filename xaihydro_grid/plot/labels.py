@@ -14,6 +14,7 @@ from matplotlib.text import Annotation
 
 from ..labels import axes
 
+LOSSES = {"nse": "1 − NSE", "kge": "1 − KGE", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
 BACKGROUNDS = {
     "cell": "each cell's own record",
     "season": "each cell's own record for the same month",

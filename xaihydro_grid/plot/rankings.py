@@ -89,7 +89,9 @@ def draw_bars(cells: xr.Dataset, name: str, ax: Axes | None = None, max_features
     zero_line(ax.axvline)
     name_rows(ax, cells[dim].values)
     attrs = cells[name].attrs
-    what = f"Increase in loss, {str(attrs['loss']).upper()}" if name == "permutation_importance" else name
+    what, loss = name, attrs.get("loss", "")  # which a reduction may have dropped
+    if name == "permutation_importance":
+        what = ", ".join(filter(None, ["Increase in loss", labels.LOSSES.get(loss, loss)]))
     if "measure" in cells.coords:
         what = cells["measure"].item()
     ax.set_xlabel(labels.with_units(what, attrs.get("units")))

@@ -9,8 +9,6 @@ from ..plot.local import ADEQUATE_R2
 from .parts import listing
 from .study import FALSE_DISCOVERIES, Study
 
-_LOSSES = {"nse": "1 − NSE", "kge": "1 − KGE", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
-
 
 def _groups_in_words(groups: Any) -> str:
     if not isinstance(groups, dict):
@@ -133,7 +131,7 @@ class MethodSentences:
 
     def _permutation(self, options: dict[str, Any]) -> Iterator[str]:
         loss = str(self._attrs("permutation_importance").get("loss", options.get("loss")))
-        loss = _LOSSES.get(loss, loss)
+        loss = labels.LOSSES.get(loss, loss)
         groups = options.get("groups")
         together = f", with the features of {_groups_in_words(groups)} shuffled together" if groups else ""
         yield (
