@@ -167,7 +167,7 @@ def _body(parts: list[Any]) -> list[Table | Gallery]:
     body: list[Any] = []
     for part in parts:
         if isinstance(part, Table) or (isinstance(part, Gallery) and part.pictures and not part.leads):
-            if body and _has_lone_picture(body[-1]) and _has_lone_picture(part):
+            if isinstance(part, Gallery) and _has_lone_picture(part) and body and _has_lone_picture(body[-1]):
                 part = _joined([body.pop(), part])
             body.append(part)
     return body
