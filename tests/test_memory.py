@@ -190,6 +190,11 @@ def test_it_is_lazy_and_the_same_for_any_chunks_and_rows(tmp_path):
     assert "60 time steps of history" in xg.report(cube, tmp_path / "report.html").read_text()
 
 
+def test_the_report_names_the_seasonal_background_of_histories(tmp_path):
+    cube = shap(FILTER, forcings(800, 1), "season")[["shap", "shap_base", "prediction", "status"]]
+    assert "same date in each year" in xg.report(cube, tmp_path / "report.html").read_text()
+
+
 def test_a_function_is_frozen():
     gain = np.array(1.0)
     model = xg.wrap(lambda series: gain * linear(series), memory=MEMORY)

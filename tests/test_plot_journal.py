@@ -224,3 +224,21 @@ def test_mistakes_say_what_to_do(options, message):
     with pytest.raises(ValueError, match=message):
         xg.plot.map(**{"data": FIELD} | options)
     assert not plt.get_fignums()
+
+
+def test_one_selected_region_is_drawn_as_its_polygon():
+    field = xr.DataArray([1.0, 2], {"region": list(BASINS)}).sel(region="Po")
+    drawn = xg.plot.map(field, shapes=BASINS, hatch=field > 0, ax=plt.figure().add_subplot())
+    assert drawn.get_paths()[0].get_extents().bounds == pytest.approx((10, -40, 40, 70))
+
+
+def test_a_sensitivity_that_is_negative_everywhere_is_palest_near_zero():
+    mesh = xg.plot.map((-1 - FIELD).rename("sensitivity"))
+    assert sum(mesh.to_rgba(-1)) > sum(mesh.to_rgba(-12)) + 1
+
+
+def test_one_bad_score_does_not_stretch_the_panels_of_skill():
+    metrics = ["nse", "climatology_skill", "residual_autocorrelation"]
+    skill = (FIELD * xr.DataArray([0.05, -20, 0.01], {"metric": metrics})).assign_attrs(units="1")
+    for ax in xg.plot.map(skill, col="metric").axs.flat:
+        assert [each.get_clim() for each in ax.collections if each.get_array() is not None] == [(-1, 1)]

@@ -21,7 +21,11 @@ BLUE, RED, INK = "#2166AC", "#B2182B", "#222222"
 UNDECIDED = "undecided"
 _GREYS = {"no data": "#F2F2F2", UNDECIDED: "#505050"}
 _EFFICIENCIES = {"nse", "kge", "climatology_skill"}
-_ATTRIBUTIONS = {"shap", "shap_interaction", "breakdown", "lime", "residual", "ale"}
+#: Effects, whose colours are centred on zero even if all are negative.
+_ATTRIBUTIONS = {
+    *("shap", "shap_interaction", "breakdown", "lime", "lime_effect", "integrated_gradients"),
+    *("residual", "ale", "sensitivity", "contribution", "change", "trend"),
+}
 _EXTENDS = ("neither", "min", "max", "both")
 Levels = int | Sequence[float] | np.ndarray
 
@@ -122,11 +126,8 @@ def _linear(
         low, high = least, most
     if vmin is None and data.name == "permutation_importance" and high > 0:
         vmin = 0  # what lies below is noise, not an effect of the other sign
-    if (
-        vmin is None
-        and vmax is None
-        and set(np.ravel(data.coords.get("metric", "")).tolist()) <= _EFFICIENCIES
-    ):
+    metrics = set(np.ravel(data.coords.get("metric", "")).tolist()) - {"residual_autocorrelation"}
+    if vmin is None and vmax is None and metrics and metrics <= _EFFICIENCIES:
         vmin, vmax, cmap = -1, 1, "RdBu"  # 1 is perfect, and a few cells may be at -200
     signed = least < 0 and (most > 0 or data.name in _ATTRIBUTIONS) if vmin is None else vmin < 0
     if signed:

@@ -107,6 +107,8 @@ def map(
         The cells, polygons or points, or the grid of panels.
     """
     data = with_common_codes(require_field(data, "map"))
+    if shapes is not None and "region" in data.coords and not data["region"].ndim:
+        data = data.expand_dims("region")
     layout = Layout(ax, col, row, col_wrap, figsize, letters, subtitle, add_colorbar, cbar_kwargs)
     cells = place(data) if shapes is None else place_shapes(data, shapes, layout.dims)
     data = masked(layout.fit(data, cells.dims))

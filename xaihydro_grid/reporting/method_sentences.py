@@ -58,6 +58,8 @@ class MethodSentences:
         background = attrs.get("background", options.get("background"))
         link = attrs.get("link", "identity")
         text = f"with {labels.BACKGROUNDS.get(str(background), background)} as background"
+        if background == "season" and self.model.get("memory"):
+            text = "with the same date in each year of the cell's record as background"
         text += f" ({options.get('background_size')} rows, drawn by area)" if background == "global" else ""
         return text if link == "identity" else f"{text}, on the {link} scale"
 
