@@ -185,7 +185,9 @@ def test_measures_without_a_model(inputs, read):
 
 def test_pooled_statistics_are_stated_for_a_model_from_elsewhere(inputs, read):
     cube = xg.explain(lambda rows: rows[:, 0], *inputs, methods=[xg.Residuals()], per="grid")
-    assert "skill were taken over the rows of the grid, with jackknife errors" in read(cube)
+    text = read(cube)
+    assert "skill were taken over the rows of the grid, with jackknife errors" in text
+    assert "every row had the same weight" in text
 
 
 def test_sampled_shap_of_one_row_states_nsim(inputs, read):

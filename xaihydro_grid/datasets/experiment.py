@@ -186,7 +186,6 @@ def _simulate(
         series = signal.lfilter([1], [1, -memory], series, axis=1)
     series[..., :-1] = _DISTRIBUTIONS[distribution](series[..., :-1] @ np.linalg.cholesky(correlation).T)
     exact = series[..., :-1] @ weights
-    series[..., -1] = exact + series[..., -1] * exact.std(axis=1, keepdims=True) * np.sqrt(
-        noise / (1 - noise)
-    )
+    spread, ratio = exact.std(axis=1, keepdims=True), np.sqrt(noise / (1 - noise))
+    series[..., -1] = exact + series[..., -1] * spread * ratio
     return series.swapaxes(0, 1)[:, None]

@@ -118,7 +118,8 @@ class Paragraph:
             scope = "the grid" if per == "grid" else "each region"
             yield (
                 f"Curves, importance and skill were taken over the rows of {scope}, "
-                "with jackknife errors over blocks of time and groups of places."
+                "with jackknife errors over blocks of time and groups of places. "
+                "In these, every row had the same weight, whatever the area of its cell."
             )
 
     def _closing(self) -> Iterator[str]:
