@@ -137,3 +137,10 @@ def test_partial_dependence_is_split_and_drawn_by_direction_too():
 def test_a_bad_pair_is_refused(pair, message):
     with pytest.raises(ValueError, match=message):
         surface(product, table(50)[0], pair=pair)
+
+
+def test_a_renamed_method_is_found_beside_another_that_shares_an_output():
+    X, _ = grid(30, 1, 1)
+    cube = xg.explain(product, X, methods=[xg.PDP(4, name="p"), xg.ALE(4), xg.SHAP(name="s"), xg.BreakDown()])
+    np.testing.assert_allclose(xg.plot.pdp(cube, "x1").get_ydata(), cube.p.sel(feature="x1").squeeze())
+    np.testing.assert_array_equal(xg.by_driver(cube), cube.s)

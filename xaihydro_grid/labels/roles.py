@@ -11,6 +11,8 @@ from .drivers import with_driver_axis
 AMOUNTS = ("amount", "attribution")
 #: The values of the attribute ``per`` on statistics over many cells.
 POOLED = ("grid", "region")
+#: What several methods give, so that it does not show which of them a cube holds.
+_SHARED = {"prediction", "max_correlation"}
 
 #: Cubes of format 1 store no roles, so those of their variables that are not plain amounts are listed.
 _FORMAT_1_ROLES = {
@@ -53,7 +55,7 @@ def with_usual_names(cube: xr.Dataset) -> xr.Dataset:
         if "usual_names" in variable.attrs and name in (names := json.loads(variable.attrs["usual_names"])):
             renamed.setdefault(variable.attrs["method_name"], {}).update(names)
     for names in renamed.values():
-        if not any(usual in cube.data_vars for usual in names.values()):
+        if not any(usual in cube.data_vars for usual in set(names.values()) - _SHARED):
             taken = {*cube.variables, *cube.dims}
             cube = cube.rename(
                 {own: usual for own, usual in names.items() if own in taken and usual not in taken}
