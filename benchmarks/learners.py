@@ -1,11 +1,12 @@
 """Our own forests and boosted trees beside the libraries', with the same parameters on both sides.
 
-python -m benchmarks.learners [fit] [job] [shapes]
+python -m benchmarks.learners [fit] [job] [shapes] [deep]
 """
 
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 
 import dask
 import numpy as np
@@ -122,12 +123,23 @@ def shapes():
     fit_row("Pooled, boosted", *boosters(), *data)
 
 
+def deep():
+    """SHAP of five folds against the cell's record. Its time goes by the tree, so a few stand for 100."""
+    for n_rows, n_features, n_trees in [(480, 8, 100), (3650, 12, 10), (14_610, 12, 2), (3650, 120, 2)]:
+        (X, y), cells = grid(1, n_rows, n_features), []
+        for parameters in ({}, FULL_DEPTH):
+            model = xg.fit(xg.RandomForest(n_trees, **parameters), X, y, rng=0)
+            seconds, _ = best_time(partial(xg.explain, model, X, methods=[xg.SHAP()]))
+            cells.append(f"{100 * seconds / n_trees:.2g}")
+        print(f"| {n_rows:,} × {n_features} |", " | ".join(cells), "|")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     dask.config.set(scheduler="synchronous")
     sys.stdout.reconfigure(line_buffering=True)
     for estimator in (xg.RandomForest(1), xg.BoostedTrees(1)):  # compiles, or loads the compiled kernels
         estimator.fit(*table(100))
-    parts = {"fit": fit, "job": job, "shapes": shapes}
+    parts = {"fit": fit, "job": job, "shapes": shapes, "deep": deep}
     for part in sys.argv[1:] or parts:
         parts[part]()

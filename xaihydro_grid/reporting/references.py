@@ -50,8 +50,6 @@ REFERENCES = {
     "observations. Annals of Statistics, 17, 1217–1241.",
     "Li et al., 2022": "Li, W. et al. (2022). Widespread increasing vegetation sensitivity to soil "
     "moisture. Nature Communications, 13, 3959.",
-    "Lucchese et al., 2015": "Lucchese, C. et al. (2015). QuickScorer: a fast algorithm to rank documents "
-    "with additive ensembles of regression trees. Proceedings of the 38th ACM SIGIR Conference, 73–82.",
     "Lundberg and Lee, 2017": "Lundberg, S. M. and Lee, S.-I. (2017). A unified approach to interpreting "
     "model predictions. Advances in Neural Information Processing Systems, 30.",
     "Lundberg et al., 2020": "Lundberg, S. M. et al. (2020). From local explanations to global "
