@@ -24,6 +24,7 @@ def warnings(notebook):
     return [output.text for output in outputs(notebook) if output.get("name") == "stderr"]
 
 
+@pytest.mark.notebook
 @each_notebook
 def test_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)  # so that figures are drawn inline

@@ -99,6 +99,12 @@ def check_parameters(estimator: Any) -> None:
         estimator._validate_params()
 
 
+def tell_facets(grid: Any, meshes: list[Any]) -> None:
+    """Let a FacetGrid's own ``add_colorbar`` find what was drawn on its panels."""
+    with suppress(*_CHANGED):
+        grid._mappables.extend(meshes)
+
+
 def computed_after(first: list[Any], arrays: list[Any]) -> list[Any]:
     """Copies of dask arrays whose tasks all wait for others; or else the arrays, which are then held.
 

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from xarray.plot import FacetGrid
 
+from ..private import tell_facets
 from . import labels
 from .colors import Scale, color_scale
 from .panels import colorbar, legend, new_axes
@@ -123,10 +124,10 @@ class Layout:
         label = options.pop("label", label)
         if self.dims:
             has_own_bars = has_bar and any(panel.scale is not scale for panel in panels)
-            grid = self._grid(data, panels, paint, shape, has_own_bars, axes_options)
+            grid, meshes = self._grid(data, panels, paint, shape, has_own_bars, axes_options)
             labels.set_suptitle(grid.fig, title, *notes)
             if has_own_bars:
-                for mesh, ax, panel in zip(grid._mappables, grid.axs.flat, panels, strict=False):
+                for mesh, ax, panel in zip(meshes, grid.axs.flat, panels, strict=False):
                     text = labels.in_units(label, panel.units) if label else panel.units * (label is None)
                     mesh.colorbar = colorbar(panel.scale, ax, labels.literal(text), **options)
             elif has_bar:
@@ -165,7 +166,7 @@ class Layout:
         shape: float,
         has_own_bars: bool,
         axes_options: dict[str, Any],
-    ) -> FacetGrid:
+    ) -> tuple[FacetGrid, list[Any]]:
         wrap = self.col_wrap
         if wrap is None and self.row is None and data.sizes[self.col] > 3:
             wrap = 2 if data.sizes[self.col] == 4 else 3
@@ -183,11 +184,13 @@ class Layout:
         # Titles are wrapped to their panels, and shrink if one word is too wide.
         across = int(np.clip(12 * (grid.fig.get_figwidth() - 1) / columns, 8, 36))
         size = np.clip(10 * across / max(len(word) for name in names for word in f"{name} .".split()), 7, 10)
+        meshes = []
         for position, (ax, panel, name) in enumerate(zip(grid.axs.flat, panels, names, strict=False)):
-            grid._mappables.append(paint(ax, panel))
+            meshes.append(paint(ax, panel))
             name = textwrap.fill(self._lettered(position, name), across, break_long_words=False)
             ax.set_title(labels.literal(name), fontsize=size, y=1, loc="left" if self.letters else "center")
             if ax.get_subplotspec().colspan.start:
                 ax.tick_params(labelleft=False)
                 ax.set_ylabel("")
-        return grid
+        tell_facets(grid, meshes)
+        return grid, meshes
