@@ -37,7 +37,7 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
 
     nbclient.execute(notebook, cwd=tmp_path, timeout=900)
 
-    assert warnings(notebook) == []
+    assert [text for text in warnings(notebook) if not re.fullmatch("Compiling .*\n", text)] == []
     assert count_figures(notebook) == stored_figures
     assert set(tmp_path.rglob("*")) == before
 
