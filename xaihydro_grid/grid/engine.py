@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,7 +142,7 @@ class BlockWork:
         place = self._place(members[0])
         fitted, *relearned = [each.fitted and each.fitted.at(place) for each in (model, *refits)]
         histories = self._histories(fitted, members, map(self.rows.of, members), self.job.setup.steps)
-        prepared = [self.prepare(index, fitted, each) for index, each in zip(members, histories, strict=True)]
+        prepared = list(map(self.prepare, members, repeat(fitted), histories))
         for task, over_time in zip(self.job.tasks, self._over_time, strict=True):
             self._run(task, over_time, prepared, fitted, relearned)
 
@@ -243,16 +244,17 @@ class BlockWork:
 
     def _store(self, task: Task, cell: Cell, prepared: Prepared, result: Result) -> None:
         given: dict[str, Any] = {FEATURE_VALUE: cell.X, OBSERVED: cell.y, **result}
-        times = as_slice(cell.times)
+        rows, n_rows = (prepared.index, as_slice(cell.times)), (len(cell.X),)
         for key, output in task.outputs.items():
-            shape, _, per_row = self.job.slots[output.name]
-            expected, values = (len(cell.X), *shape[1:]) if per_row else shape, given[key]
-            if np.shape(values) != expected:
-                raise ValueError(f"{key!r} has the shape {np.shape(values)}, but {expected} was declared.")
+            values, whole = np.asarray(given[key]), self.outputs[output.name]
+            per_row = self.job.slots[output.name].per_row
+            expected = n_rows + whole.shape[2:] if per_row else whole.shape[1:]
+            if values.shape != expected:
+                raise ValueError(f"{key!r} has the shape {values.shape}, but {expected} was declared.")
             if per_row:
-                self.outputs[output.name][prepared.index, times] = values
+                whole[rows] = values
             elif not prepared.fit_for_statistics or (output.of_record and prepared.narrowed):
-                self.outputs[output.name][prepared.index] = values
+                whole[prepared.index] = values
 
     def _reference(self, reference: Reference, cell: Prepared, fitted: Fitted | None) -> ReferenceRows:
         """The usable rows of a cell's background. Cells that share one get the same array."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,8 @@ class Training:
         self, cells: Sequence[Samples], splits: Splits, models: range, key: tuple[int, ...]
     ) -> list[Learned]:
         """Fit some of the models. The learner gets all the folds of a window at once."""
+        if not splits.windows and self.shuffled is None:
+            return self.learner.learn(cells, splits.trains[models.start : models.stop], key)
         found: list[Learned] = []
         for window, group in groupby(models, lambda model: splits.windows[model] if splits.windows else None):
             folds, own = list(group), cells if window is None else self._in_window(cells, window)
@@ -72,7 +74,7 @@ class Training:
         fitted = Fitted(
             predictors, splits.held_out, windows=splits.windows, choices=choices if choices[0] else (), **more
         )
-        has_learned = any(self.learner.has_learned(predictor, cells) for predictor in predictors)
+        has_learned = any(map(self.learner.has_learned, predictors, repeat(cells)))
         return CellModel(fitted, Status.EXPLAINED if has_learned else Status.FAILED_FIT)
 
 
@@ -144,21 +146,23 @@ def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
         )
         given = Weighted(Data(X, y, {name: values.repeat(size) for name, values in labels.items()}), weights)
     rows, models, design = job.rules.read(given.data), np.empty(block.n_cells, object), job.design
-    # Most cells have their rows at the same times.
-    splits_of = lru_cache(256)(
-        lambda counts, replicate: design.splits(np.frombuffer(counts, np.int32), replicate)
-    )
+
+    # Most cells have their rows at the same times, so these are looked up by the times' bytes.
+    @lru_cache(256)
+    def splits_of(times: tuple[bytes, ...], replicate: int) -> Splits | None:
+        counts = np.bincount(np.frombuffer(b"".join(times), np.intp), minlength=len(design.clock.steps))
+        return design.splits(counts, replicate)
+
     season_of = lru_cache(256)(lambda times: design.clock.season_of(np.frombuffer(times, np.intp)))
     for cell, key in enumerate(cell_keys(labels, len(models)).tolist()):
         around = [given.samples(rows, cell * size + k) for k in range(size)]
         own, cells = around[size // 2], [each for each in around if len(each.times)]
+        times = tuple(each.times.tobytes() for each in around)
         status = job.rules.status(own.target, len(own.times))
         if size > 1 and status == Status.TOO_FEW_SAMPLES:  # the neighbours may make up for it
             status = Status.EXPLAINED
         replicate = () if replicates is None else (int(replicates[cell]),)
-        splits = None
-        if not status:
-            splits = splits_of(count_rows(cells, len(design.clock.steps)).tobytes(), sum(replicate))
+        splits = None if status else splits_of(times, sum(replicate))
         if splits is None:
             models[cell] = CellModel(status=status or Status.TOO_FEW_SAMPLES)
             continue
@@ -169,7 +173,7 @@ def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
             job,
             cells,
             splits,
-            season_of(own.times.tobytes()),
+            season_of(times[size // 2]),
             (design.seed, STREAM, key, *replicate),
         )
         try:

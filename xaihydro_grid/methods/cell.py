@@ -179,6 +179,8 @@ class Cell:
         fitted = fitted or self.fitted
         if fitted is None:
             raise ValueError("This method used the model, but declared needs_model = False.")
+        if isinstance(fitted, Fitted) and len(fitted.folds) == 1:
+            return [(fitted.folds[0], np.arange(len(self.times)))]
         return fitted.split(self.setup.when(self.times))
 
     def predict(self, rows: Array, fitted: Fitted | Joined | None = None) -> Array:

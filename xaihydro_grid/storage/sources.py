@@ -267,7 +267,9 @@ def _chunks(array: xr.DataArray, time: Hashable | None) -> Mapping[Hashable, Any
         (-1 if dim == time else "auto") if whole_time else ("auto" if dim == time else size)
         for dim, size in sizes.items()
     ]
+    # Chunks of whole records are held for all predictors at once, and are not rechunked, so they stay small.
+    limit = CHUNK_BYTES // 4 if whole_time else CHUNK_BYTES
     chunks = dask.array.core.normalize_chunks(
-        tuple(wanted), array.shape, CHUNK_BYTES, array.dtype, previous_chunks=tuple(sizes.values())
+        tuple(wanted), array.shape, limit, array.dtype, previous_chunks=tuple(sizes.values())
     )
     return dict(zip(array.dims, chunks, strict=True))
