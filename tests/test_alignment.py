@@ -151,7 +151,9 @@ def test_areas_come_from_the_grid_or_not_at_all():
 )
 def test_pandas_kinds_of_date_are_matched_as_dates(relabel):
     features, target = (a.assign_coords(time=relabel(a.indexes["time"])) for a in (X, y))
-    xr.testing.assert_equal(run(features, target[7:]), run(X, y[7:]))
+    found, expected = run(features, target[7:]), run(X, y[7:])
+    # To pandas 2, the same dates differ if one index counts seconds and the other nanoseconds.
+    xr.testing.assert_equal(found.assign_coords(time=found.time.astype(expected.time.dtype)), expected)
     cube = xg.explain(lambda rows: rows[:, 0], features, methods=[xg.SHAP()], where=target[7:] > 1)
     np.testing.assert_array_equal(cube.prediction[7:], X[7:, ..., 0].where(y > 1))
 

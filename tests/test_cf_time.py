@@ -91,7 +91,7 @@ def test_wrf_gives_its_dates_as_characters(reader, opened):
     times = np.array(hours.strftime("%Y-%m-%d_%H:%M:%S"), "S19")
     data = xr.Dataset({"Times": ("Time", times), "T2": ("Time", np.arange(5.0))})
     X = xg.predictors(opened(data, reader=reader))
-    assert X.indexes["Time"].equals(hours)
+    np.testing.assert_array_equal(X.indexes["Time"], hours)
     assert list(X.feature.values) == ["T2"]
 
 

@@ -22,8 +22,10 @@ _REMARKS = {
     r" of water equivalent": "",
     r"\blogit\b|\b(?:log|softplus)\w*\(.*\)": "1",
 }
-#: UDUNITS' dots and powers of brackets, as in "kg.m-2" and "mm (3 h)-1", and temperatures as differences.
+#: TeX's powers, UDUNITS' dots and powers of brackets, as in "m^{-2}", "kg.m-2" and "mm (3 h)-1"; and
+#: temperatures as differences.
 _NOTATIONS = {
+    r"\{([-+]?\d+)\}": r"\1",
     r"\.(?=[^\W\d])(?!e[-+]?\d)|(?<=[\w)])(?<!\bper)\s+(?=\()": "*",
     r"\)(?=-?\d)": ")**",
     r"\bdeg(?=[CF])": "delta_deg",
