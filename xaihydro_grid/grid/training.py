@@ -146,18 +146,20 @@ def _fit_block(job: Training, block: Block[_Each]) -> dict[str, Array]:
         )
         given = Weighted(Data(X, y, {name: values.repeat(size) for name, values in labels.items()}), weights)
     rows, models, design = job.rules.read(given.data), np.empty(block.n_cells, object), job.design
+    n_times = len(design.clock.steps)
+    whole = np.arange(n_times).tobytes()  # one object, which is hashed once
 
     # Most cells have their rows at the same times, so these are looked up by the times' bytes.
     @lru_cache(256)
     def splits_of(times: tuple[bytes, ...], replicate: int) -> Splits | None:
-        counts = np.bincount(np.frombuffer(b"".join(times), np.intp), minlength=len(design.clock.steps))
+        counts = np.bincount(np.frombuffer(b"".join(times), np.intp), minlength=n_times)
         return design.splits(counts, replicate)
 
     season_of = lru_cache(256)(lambda times: design.clock.season_of(np.frombuffer(times, np.intp)))
     for cell, key in enumerate(cell_keys(labels, len(models)).tolist()):
         around = [given.samples(rows, cell * size + k) for k in range(size)]
         own, cells = around[size // 2], [each for each in around if len(each.times)]
-        times = tuple(each.times.tobytes() for each in around)
+        times = tuple(whole if len(each.times) == n_times else each.times.tobytes() for each in around)
         status = job.rules.status(own.target, len(own.times))
         if size > 1 and status == Status.TOO_FEW_SAMPLES:  # the neighbours may make up for it
             status = Status.EXPLAINED

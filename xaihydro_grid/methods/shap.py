@@ -130,9 +130,8 @@ class SHAP(BackgroundMethod):
             if not self.conditional and (
                 closed_form or not may_sample or self._enumerates(players, len(background.required_rows()))
             ):
-                base = np.full(
-                    len(rows), prediction.sum() / len(rows) if is_whole else model.expected(background)
-                )
+                base = np.empty(len(rows))
+                base.fill(np.add.reduce(prediction) / len(rows) if is_whole else model.expected(background))
                 values = model.shapley(rows, background, players if self.groups else None)
                 return values, base, prediction, *([np.zeros_like(values)] if may_sample else [])
             others = background.required_rows()
